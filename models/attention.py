@@ -1,0 +1,101 @@
+"""Attention over a batch whose padding was removed, plugged into stock encoders by name.
+
+Every other layer of a transformer treats tokens one by one, so it can run on one flat row of real tokens. Attention
+alone needs to know the sequences: it gathers those of like length into small padded groups.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import AttentionInterface, AttentionMaskInterface
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from transformers.masking_utils import sdpa_mask
+
+FLAT_ATTENTION = "headzoo_flat"
+# CPU matrix kernels are compiled and cached for each shape, so sizes are rounded up to a multiple of this.
+SIZE_STEP = 32
+# Up to this width, two matrix products beat PyTorch's fused CPU kernel; past it their scores take too much memory.
+MAX_UNFUSED_WIDTH = 512
+
+
+def length_groups(lengths: Tensor) -> list[tuple[Tensor, int]]:
+    """Group rows as (row numbers, width). A row's width depends on its own length alone, never on its batch mates."""
+    widths = (lengths.clamp(min=1) + SIZE_STEP - 1) // SIZE_STEP * SIZE_STEP
+    return [((widths == width).nonzero()[:, 0], width) for width in widths.unique().tolist()]
+
+
+@dataclass
+class Packing:
+    """How (token, head) vectors move between the flat row and the groups. Built once a batch, used by every layer."""
+
+    to_groups: Tensor  # for each slot of each group, the flat vector that fills it
+    to_flat: Tensor  # for each flat vector, its slot
+    real: list[Tensor]  # for each group, (sequences * heads, 1, width): False on padding
+
+    @classmethod
+    def from_lengths(cls, lengths: Tensor, flat_size: int, heads: int) -> "Packing":
+        starts = lengths.cumsum(0) - lengths
+        head = torch.arange(heads, device=lengths.device)[:, None]
+        sources, real = [], []
+        for rows, width in length_groups(lengths):
+            column = torch.arange(width, device=lengths.device)
+            inside = column < lengths[rows, None, None]  # (sequences, 1, width)
+            token = (starts[rows, None, None] + column) * inside
+            sources.append((token * heads + head).flatten())
+            real.append(inside.expand(-1, heads, -1).reshape(-1, 1, width))
+        to_groups = torch.cat(sources)
+        slots = torch.cat([group.flatten() for group in real]).nonzero()[:, 0]
+        to_flat = to_groups.new_zeros(flat_size * heads).index_copy_(0, to_groups[slots], slots)
+        return cls(to_groups, to_flat, real)
+
+
+def flat_attention(
+    module: nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: Tensor | None,
+    *,
+    scaling: float,
+    dropout: float = 0.0,
+    packing: Packing | None = None,
+    **kwargs: Any,
+) -> tuple[Tensor, None]:
+    """(1, heads, tokens, size) -> (1, tokens, heads, size). Without a `packing` this is the stock padded attention."""
+    if packing is None:
+        return sdpa_attention_forward(
+            module, query, key, value, attention_mask, dropout=dropout, scaling=scaling, **kwargs
+        )
+    _, heads, tokens, size = query.shape
+    slots = [real.numel() for real in packing.real]
+    grouped = [
+        flat.transpose(1, 2).reshape(-1, size).index_select(0, packing.to_groups).split(slots)
+        for flat in (query, key, value)
+    ]
+    outputs = []
+    for real, *parts in zip(packing.real, *grouped, strict=True):
+        q, k, v = (part.view(len(real), -1, size) for part in parts)
+        outputs.append(_attend(q, k, v, real, scaling, dropout, kwargs.get("sliding_window")).reshape(-1, size))
+    return torch.cat(outputs).index_select(0, packing.to_flat).view(1, tokens, heads, size), None
+
+
+def _attend(
+    q: Tensor, k: Tensor, v: Tensor, visible: Tensor, scale: float, dropout: float, window: int | None
+) -> Tensor:
+    width = q.shape[1]
+    if window is not None:
+        column = torch.arange(width, device=q.device)
+        visible = visible & ((column[:, None] - column).abs() < window)
+    # Finite, so that a padding slot that sees nothing gives no NaN.
+    bias = v.new_zeros(visible.shape).masked_fill_(~visible, torch.finfo(v.dtype).min / 2)
+    if q.device.type != "cpu" or width > MAX_UNFUSED_WIDTH:
+        return nn.functional.scaled_dot_product_attention(q[None], k[None], v[None], bias[None], dropout, scale=scale)
+    weights = torch.baddbmm(bias, q, k.transpose(1, 2), alpha=scale).softmax(-1)
+    return torch.bmm(nn.functional.dropout(weights, dropout), v)
+
+
+AttentionInterface.register(FLAT_ATTENTION, flat_attention)
+# Without this, an encoder that is called directly on a padded batch would lose its mask.
+AttentionMaskInterface.register(FLAT_ATTENTION, sdpa_mask)

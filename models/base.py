@@ -1,0 +1,185 @@
+"""The model that every task builds on: tokenizer, encoder, pooling and one head."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any, ClassVar, Self, cast
+
+import torch
+from torch import Tensor, nn
+from transformers import AutoConfig, AutoModel, PreTrainedModel, PreTrainedTokenizerBase
+from transformers.modeling_outputs import SequenceClassifierOutput
+
+from .batching import batches_by_length, collate
+from .config import HeadzooConfig
+from .encoder import POOLINGS, encode_tokens, encoder_arguments, encoder_precision, load_tokenizer, position_limit
+
+DEFAULT_SEQ_LENGTH = 256
+CHUNK_ROWS = 1024  # inputs that are tokenized and sorted by length together
+HUB_ARGUMENTS = ("cache_dir", "force_download", "local_files_only", "proxies", "revision", "subfolder", "token")
+
+
+class Head(nn.Module):
+    """Everything trainable that is not the encoder. It computes in fp32, and can train alone on cached features.
+
+    A module of a head initialises itself in `reset_parameters`, through `nn.init`: transformers calls that for new
+    models and for non-persistent buffers, and makes `nn.init` skip the weights that it has loaded.
+    """
+
+    def forward(self, features: Tensor, labels: Tensor | None = None) -> SequenceClassifierOutput:
+        with torch.autocast(features.device.type, enabled=False):
+            logits, loss = self.score(features, labels)
+        return SequenceClassifierOutput(loss=cast(Any, loss), logits=cast(Any, logits))
+
+    def score(self, features: Tensor, labels: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        """The logits and, given labels, the loss as a mean over rows."""
+        raise NotImplementedError
+
+    def adapt(self, features: Tensor) -> None:
+        """See the features of some training rows, once, before training."""
+
+
+class HeadzooModel(PreTrainedModel):
+    """A task subclasses this with a config class, `build_head` and `postprocess`."""
+
+    config: HeadzooConfig
+    base_model_prefix = "headzoo"
+    supports_gradient_checkpointing = True
+    _supports_sdpa = True
+    _keep_in_fp32_modules_strict: ClassVar = ["head"]
+
+    def __init__(self, config: HeadzooConfig) -> None:
+        super().__init__(config)
+        self.encoder = AutoModel.from_config(config.text_config, **encoder_arguments(config.text_config))
+        self.head = self.build_head()
+        self.tokenizer: PreTrainedTokenizerBase | None = None
+        self.post_init()
+
+    def build_head(self) -> Head:
+        raise NotImplementedError
+
+    def postprocess(self, logits: Tensor) -> list[dict[str, Any]]:
+        """One prediction for each row of logits. A subclass's keyword arguments are the options of `predict`."""
+        raise NotImplementedError
+
+    def _init_weights(self, module: nn.Module) -> None:
+        # The encoder initialises itself. For the head the stock scheme will not do: it skips GRUs and buffers.
+        if reset := getattr(module, "reset_parameters", None):
+            reset()
+
+    @classmethod
+    def from_encoder(cls, name_or_path: str | os.PathLike[str], **options: Any) -> Self:
+        """A model with a pretrained encoder and a new head. `options` are fields of the task's config."""
+        text_config = AutoConfig.from_pretrained(name_or_path, trust_remote_code=False)
+        if isinstance(text_config, HeadzooConfig) or getattr(text_config, "is_encoder_decoder", False):
+            raise ValueError(f"it holds a {text_config.model_type} model, not a plain text encoder")
+        config = cls.config_class(text_config=text_config, **options)
+        for name, value in text_config.to_dict().items():  # each family has its own names for these
+            if ("dropout" in name or name.endswith("pdrop")) and isinstance(value, float):
+                setattr(text_config, name, config.attention_dropout if "att" in name else config.hidden_dropout)
+
+        tokenizer = load_tokenizer(name_or_path, text_config)
+        limit = min(tokenizer.model_max_length, position_limit(text_config) or tokenizer.model_max_length)
+        config.max_seq_length = config.max_seq_length or min(DEFAULT_SEQ_LENGTH, limit)
+        if config.max_seq_length > limit:
+            raise ValueError(f"it reads at most {limit} tokens, and max_seq_length is {config.max_seq_length}")
+
+        text_config.dtype = torch.float32
+        model = cls(config)
+        model.encoder = AutoModel.from_pretrained(
+            name_or_path, config=text_config, dtype=torch.float32, **encoder_arguments(text_config)
+        )
+        config.text_config = model.encoder.config
+        config.text_config.name_or_path = ""  # it may be a local path, and the saved model does not need it
+        model.tokenizer = tokenizer
+        return model.eval()
+
+    @classmethod
+    def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Any:
+        """The stock loader, plus the tokenizer: only here are the revision, subfolder and token known."""
+        hub = {name: kwargs[name] for name in HUB_ARGUMENTS if name in kwargs}
+        loaded = super().from_pretrained(pretrained_model_name_or_path, *args, **kwargs)
+        model = loaded[0] if isinstance(loaded, tuple) else loaded
+        model.tokenizer = load_tokenizer(pretrained_model_name_or_path, model.config.text_config, **hub)
+        return loaded
+
+    def save_pretrained(self, save_directory: Any, is_main_process: bool = True, *args: Any, **kwargs: Any) -> None:
+        """The stock saver, plus the tokenizer, so that the folder is always whole."""
+        if self.tokenizer is not None and is_main_process:
+            self.tokenizer.save_pretrained(save_directory)
+        super().save_pretrained(save_directory, is_main_process, *args, **kwargs)
+
+    def get_input_embeddings(self) -> nn.Module:
+        return self.encoder.get_input_embeddings()
+
+    def token_states(self, input_ids: Tensor, real: Tensor, token_type_ids: Tensor | None = None) -> Tensor:
+        """(rows, tokens, width) in fp32, zero where the boolean mask `real` is False."""
+        tokens = {"input_ids": input_ids}
+        if token_type_ids is not None and getattr(self.config.text_config, "type_vocab_size", 0) > 1:
+            tokens["token_type_ids"] = token_type_ids
+        with encoder_precision(self.config.precision, input_ids.device):
+            return encode_tokens(self.encoder, real, tokens, self.config.padding_free)
+
+    def forward_features(
+        self, input_ids: Tensor, attention_mask: Tensor | None = None, token_type_ids: Tensor | None = None
+    ) -> Tensor:
+        """What the head reads: here one pooled vector a row."""
+        real = torch.ones_like(input_ids, dtype=torch.bool) if attention_mask is None else attention_mask.bool()
+        return POOLINGS[self.config.pooling](self.token_states(input_ids, real, token_type_ids), real[..., None])
+
+    # No **kwargs: the Trainer would take them to mean that the loss is already scaled for gradient accumulation.
+    def forward(
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor | None = None,
+        token_type_ids: Tensor | None = None,
+        labels: Tensor | None = None,
+    ) -> SequenceClassifierOutput:
+        return self.head(self.forward_features(input_ids, attention_mask, token_type_ids), labels)
+
+    def preprocess(self, inputs: Sequence[Any]) -> dict[str, list[Any]]:
+        """Inputs -> unpadded columns named after the arguments of `forward`."""
+        if self.tokenizer is None:
+            raise ValueError("this model was built from a config alone: set model.tokenizer")
+        for text in inputs:
+            if not isinstance(text, str):
+                raise TypeError(f"each input must be a string, not {type(text).__name__}")
+        return dict(self.tokenizer(list(inputs), truncation=True, max_length=self.config.max_seq_length))
+
+    def collate(self, rows: Sequence[Mapping[str, Any]]) -> dict[str, Tensor]:
+        """Preprocessed rows -> a batch. It serves as a Trainer's `data_collator`."""
+        return collate(rows, getattr(self.config.text_config, "pad_token_id", None) or 0)
+
+    def embed(self, inputs: Sequence[Any]) -> Tensor:
+        """The features of each input, in order, on the CPU."""
+        return torch.stack(self._infer(inputs, lambda features: features.cpu()))
+
+    def predict(self, inputs: str | Iterable[Any], **options: Any) -> Any:
+        """One dict for each input, in order; for a single string, one dict."""
+        if isinstance(inputs, str):
+            return next(self.iter_predictions([inputs], **options))
+        if hasattr(inputs, "columns") or isinstance(inputs, Mapping):  # iterating would yield the column names
+            raise TypeError("pass the texts themselves, such as frame['text'], not a table")
+        return list(self.iter_predictions(inputs, **options))
+
+    def iter_predictions(self, inputs: Iterable[Any], **options: Any) -> Iterator[dict[str, Any]]:
+        """`predict` as a stream, holding one chunk of inputs at a time."""
+        remaining = iter(inputs)
+        while chunk := list(islice(remaining, CHUNK_ROWS)):
+            yield from self._infer(chunk, lambda features: self.postprocess(self.head(features).logits, **options))
+
+    @torch.no_grad()
+    def _infer(self, inputs: Sequence[Any], finish: Callable[[Tensor], Iterable[Any]]) -> list[Any]:
+        """Encode without dropout, in batches of like length, and put the results of `finish` back in input order."""
+        columns = self.preprocess(inputs)
+        results: dict[int, Any] = {}
+        was_training = self.training
+        self.eval()
+        try:
+            for rows in batches_by_length([len(ids) for ids in columns["input_ids"]], self.device):
+                batch = self.collate([{name: values[row] for name, values in columns.items()} for row in rows])
+                features = self.forward_features(**{name: values.to(self.device) for name, values in batch.items()})
+                results.update(zip(rows, finish(features), strict=True))
+        finally:
+            self.train(was_training)
+        return [results[row] for row in range(len(inputs))]

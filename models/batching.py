@@ -1,0 +1,43 @@
+"""Turning tokenized rows into padded batches."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+IGNORED_LABEL = -100
+# Padded tokens in one inference batch: enough to fill the matrix kernels, few enough to stay in the CPU's cache.
+TOKEN_BUDGET = {"cpu": 2048}
+ACCELERATOR_TOKEN_BUDGET = 32768
+
+
+def collate(rows: Sequence[Mapping[str, Any]], pad_token_id: int) -> dict[str, Tensor]:
+    """Stack each column, padding sequences on the right."""
+    fills = {"input_ids": pad_token_id, "labels": IGNORED_LABEL}
+    batch = {}
+    for name in rows[0]:
+        values = [np.asarray(row[name]) for row in rows]
+        if values[0].ndim == 0:
+            stacked = np.stack(values)
+        else:
+            longest = max(values, key=len)
+            dtype = longest.dtype if len(longest) else np.int64
+            stacked = np.full((len(rows), max(len(longest), 1), *longest.shape[1:]), fills.get(name, 0), dtype)
+            for target, value in zip(stacked, values, strict=True):
+                target[: len(value)] = value
+        tensor = torch.from_numpy(stacked)
+        batch[name] = tensor.float() if tensor.is_floating_point() else tensor.long()
+    return batch
+
+
+def batches_by_length(lengths: Sequence[int], device: torch.device) -> Iterator[list[int]]:
+    """Row numbers in batches of like length, each within the device's token budget or of a single row."""
+    budget = TOKEN_BUDGET.get(device.type, ACCELERATOR_TOKEN_BUDGET)
+    order = sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True)
+    start = 0
+    while start < len(order):
+        size = max(1, budget // max(1, lengths[order[start]]))
+        yield order[start : start + size]
+        start += size

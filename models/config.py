@@ -1,0 +1,76 @@
+"""The configuration that every task's model shares, and the way to declare an option."""
+
+from collections.abc import Collection
+from dataclasses import Field, field, fields
+from typing import Any, ClassVar
+
+from transformers import AutoConfig, PreTrainedConfig
+from transformers.configuration_utils import SubConfigSpec
+
+from .encoder import POOLINGS
+
+FORMAT_VERSION = 1
+
+
+def option(
+    default: Any,
+    help: str,
+    *,
+    choices: Collection[str] | None = None,
+    within: tuple[float, float] | None = None,
+    only: dict[str, tuple[Any, ...]] | None = None,
+) -> Any:
+    """A dataclass field that is also a command-line flag and a recipe key.
+
+    `within` gives inclusive bounds on a number, or on each number of a list. `only` names the values that other
+    options must have for this one to apply.
+    """
+    metadata = {"help": help, "choices": choices, "within": within, "only": only or {}}
+    if isinstance(default, list):
+        return field(default_factory=default.copy, metadata=metadata)
+    return field(default=default, metadata=metadata)
+
+
+def option_fields(owner: Any) -> list[Field[Any]]:
+    return [item for item in fields(owner) if "only" in item.metadata]
+
+
+def check_options(options: Any) -> None:
+    """Raise ValueError if a field of this dataclass is outside its choices or bounds."""
+    for item in option_fields(options):
+        value, choices, within = getattr(options, item.name), item.metadata["choices"], item.metadata["within"]
+        if value is None:
+            continue
+        if choices and value not in choices:
+            raise ValueError(f"{item.name} must be one of {', '.join(choices)}, not {value!r}")
+        if within and not all(within[0] <= x <= within[1] for x in (value if isinstance(value, list) else [value])):
+            raise ValueError(f"{item.name} must be from {within[0]} to {within[1]}, not {value}")
+
+
+class HeadzooConfig(PreTrainedConfig):
+    """An encoder's configuration, as `text_config`, and how to run it."""
+
+    sub_configs_defaults: ClassVar = {"text_config": SubConfigSpec(config_class=AutoConfig, model_type="bert")}
+
+    text_config: Any = None
+    format_version: int = FORMAT_VERSION
+    columns: dict[str, Any] | None = None  # how the training file was read; `evaluate` and `predict` start from it
+    max_seq_length: int | None = option(
+        None, "Tokens read of each text (default: 256, or the encoder's limit if lower).", within=(3, 1 << 20)
+    )
+    pooling: str = option("mean", "How token states become one vector.", choices=tuple(POOLINGS))
+    precision: str = option(
+        "auto", "The encoder's arithmetic; auto is bf16 where the hardware has it.", choices=("auto", "fp32", "bf16")
+    )
+    padding_free: bool = option(True, "Run the encoder on real tokens only, if its family allows.")
+    hidden_dropout: float = option(0.0, "Dropout on the encoder's hidden states.", within=(0, 1))
+    attention_dropout: float = option(0.0, "Dropout on the encoder's attention weights.", within=(0, 1))
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        if self.format_version > FORMAT_VERSION:
+            raise ValueError(
+                f"the model has format version {self.format_version}, and this headzoo reads up to "
+                f"{FORMAT_VERSION}: upgrade headzoo"
+            )
+        check_options(self)
+        super().__post_init__(**kwargs)

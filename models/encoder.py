@@ -1,0 +1,110 @@
+"""Running any AutoModel encoder on a padded batch without paying for the padding."""
+
+import inspect
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import MODEL_MAPPING, AutoTokenizer, PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
+
+from .attention import FLAT_ATTENTION, SIZE_STEP, Packing, length_groups
+
+# Each family here is tested against its stock padded run. Others, such as DeBERTa and MPNet, ignore a registered
+# attention function and would mix the sequences of a flat row without any error.
+PADDING_FREE_FAMILIES = ("albert", "bert", "distilbert", "electra", "modernbert", "roberta", "xlm-roberta")
+POSITIONS_FOLLOW_PAD_ID = ("camembert", "longformer", "mpnet", "roberta", "xlm-roberta")
+
+# (rows, tokens, width) states and a (rows, tokens, 1) mask -> (rows, width). States are zero on padding.
+POOLINGS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "mean": lambda states, real: states.sum(1) / real.sum(1).clamp(min=1),
+    "cls": lambda states, real: states[torch.arange(len(states)), real[..., 0].int().argmax(1)],
+    "max": lambda states, real: states.masked_fill(~real, -torch.inf).amax(1).masked_fill(~real.any(1), 0),
+}
+
+
+def takes_flat_tokens(config: PreTrainedConfig) -> bool:
+    return config.model_type in PADDING_FREE_FAMILIES and not getattr(config, "is_decoder", False)
+
+
+def encoder_arguments(config: PreTrainedConfig) -> dict[str, Any]:
+    """Arguments for `AutoModel.from_config` and `AutoModel.from_pretrained` alike."""
+    arguments: dict[str, Any] = {"attn_implementation": FLAT_ATTENTION if takes_flat_tokens(config) else None}
+    if "add_pooling_layer" in inspect.signature(MODEL_MAPPING[type(config)]).parameters:
+        arguments["add_pooling_layer"] = False  # it would get no gradient, which breaks multi-process training
+    return arguments
+
+
+def load_tokenizer(name_or_path: Any, config: PreTrainedConfig, **hub: Any) -> PreTrainedTokenizerBase:
+    tokenizer = AutoTokenizer.from_pretrained(name_or_path, config=config, trust_remote_code=False, **hub)
+    # With no files to read, transformers makes a tokenizer that turns every word into the unknown token.
+    if len(tokenizer) <= len(tokenizer.all_special_ids):
+        raise OSError(f"the tokenizer files of {name_or_path} are missing")
+    return tokenizer
+
+
+def position_limit(config: PreTrainedConfig) -> int | None:
+    """The longest sequence that the encoder has positions for, if it states one."""
+    positions = getattr(config, "max_position_embeddings", None)
+    if positions is None or positions < 1:
+        return None
+    return positions - (config.pad_token_id + 1 if config.model_type in POSITIONS_FOLLOW_PAD_ID else 0)
+
+
+def has_native_bf16(device: torch.device) -> bool:
+    """Emulated bf16 is slower than fp32, so support alone is not enough."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    if device.type != "cpu":
+        return False
+    capabilities = torch.cpu.get_capabilities()
+    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+
+
+def encoder_precision(precision: str, device: torch.device) -> AbstractContextManager[Any]:
+    """bf16 autocast where `precision` calls for it. A caller's own autocast, such as the Trainer's fp16, stands."""
+    wanted = precision == "bf16" or (precision == "auto" and has_native_bf16(device))
+    if wanted and not torch.is_autocast_enabled(device.type):
+        return torch.autocast(device.type, torch.bfloat16)
+    return nullcontext()
+
+
+def encode_tokens(encoder: PreTrainedModel, real: Tensor, tokens: dict[str, Tensor], padding_free: bool) -> Tensor:
+    """Last hidden states in fp32, (rows, tokens, width), zero where the boolean mask `real` is False.
+
+    `tokens` holds `input_ids` and perhaps `token_type_ids`, each shaped like `real`.
+    """
+    run = _run_flat if padding_free and encoder.config._attn_implementation == FLAT_ATTENTION else _run_in_groups
+    return run(encoder, real, tokens)
+
+
+def _run_flat(encoder: PreTrainedModel, real: Tensor, tokens: dict[str, Tensor]) -> Tensor:
+    config = encoder.config
+    if config.model_type in POSITIONS_FOLLOW_PAD_ID:
+        counted = tokens["input_ids"] != config.pad_token_id
+        positions = counted.cumsum(1) * counted + config.pad_token_id
+    else:
+        positions = torch.arange(real.shape[1], device=real.device).expand_as(real)
+    kept = real.flatten().nonzero()[:, 0]
+    filler = -len(kept) % SIZE_STEP  # no token attends to these, and their states are dropped
+    flat = {
+        name: nn.functional.pad(values.flatten()[kept], (0, filler))[None]
+        for name, values in {**tokens, "position_ids": positions}.items()
+    }
+    packing = Packing.from_lengths(real.sum(1), len(kept) + filler, config.num_attention_heads)
+    # A 4-D mask is passed through as it is, which stops the encoder from building one of tokens x tokens.
+    states = encoder(**flat, attention_mask=real.new_ones(1, 1, 1, 1), packing=packing)[0][0, : len(kept)].float()
+    return states.new_zeros(real.numel(), states.shape[1]).index_copy_(0, kept, states).view(*real.shape, -1)
+
+
+def _run_in_groups(encoder: PreTrainedModel, real: Tensor, tokens: dict[str, Tensor]) -> Tensor:
+    columns = real.shape[1]
+    groups = length_groups((real * torch.arange(1, columns + 1, device=real.device)).amax(1))
+    parts = []
+    for rows, width in groups:
+        group = {name: values[rows, :width] for name, values in {**tokens, "attention_mask": real.long()}.items()}
+        states = encoder(**group)[0].float()
+        parts.append(nn.functional.pad(states, (0, 0, 0, columns - states.shape[1])))
+    order = torch.cat([rows for rows, _ in groups]).argsort()
+    return torch.cat(parts)[order].masked_fill(~real[..., None], 0)
