@@ -1,0 +1,114 @@
+"""Training and evaluating, for Python and for the command alike."""
+
+import json
+import logging
+import os
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from datasets import Dataset
+from transformers import set_seed
+
+from headzoo.columns import Columns
+from headzoo.errors import UserError, first_line
+from headzoo.folders import LOAD_ERRORS, check_output_dir, load_model, remove_checkpoints, save_folder
+from headzoo.models.base import HeadzooModel
+from headzoo.models.config import option_fields
+from headzoo.options import Parser, Settings, make_settings, train_parser
+from headzoo.recipes import load_recipe, resolved_recipe
+from headzoo.rows import read_labelled
+from headzoo.splits import SPLITS, Splits, load_splits
+from headzoo.tables import Source, open_table
+from headzoo.tasks import task_of
+
+log = logging.getLogger(__name__)
+
+
+def train(
+    recipe: str | os.PathLike[str],
+    train: "Source | None" = None,
+    validation: "Source | None" = None,
+    test: "Source | None" = None,
+    **options: Any,
+) -> HeadzooModel:
+    """Train a task, a bundled recipe or a YAML file; save the model in `output_dir` and return it.
+
+    Each of `train`, `validation` and `test` is a file's path, a DataFrame or a Dataset. `options` are the flags of
+    `headzoo train`. The scores are in `metrics.json`, beside the model.
+    """
+    task, values = load_recipe(recipe)
+    sources = {name: rows for name, rows in zip(SPLITS, (train, validation, test), strict=True) if rows is not None}
+    for name in list(sources):
+        values.pop(f"{name}_file", None)
+        if isinstance(sources[name], str | os.PathLike) and f"{name}_file" not in options:
+            options[f"{name}_file"] = sources.pop(name)  # so that the saved recipe names it
+    return run_training(make_settings(task, values, train_parser(task).parse_values(options)), sources)[0]
+
+
+def evaluate(model: HeadzooModel | str | os.PathLike[str], test: Source, **columns: Any) -> dict[str, float]:
+    """Score a model, or a model folder, on labelled rows. `columns` replace the column options that it remembers."""
+    table = open_table(test, "the test data")
+    model = model if isinstance(model, HeadzooModel) else load_model(model)
+    return _score(model, read_labelled(task_of(model), table, model_columns(model, columns)))
+
+
+def model_columns(model: HeadzooModel, changes: Mapping[str, Any]) -> Columns:
+    columns_class = task_of(model).columns_class
+    parser = Parser("headzoo")
+    parser.add_fields("columns", option_fields(columns_class))
+    changed = {name: value for name, value in parser.parse_values(changes).items() if value is not None}
+    return columns_class(**(model.config.columns or {}) | changed)
+
+
+def run_training(settings: Settings, sources: Mapping[str, Source]) -> tuple[HeadzooModel, dict[str, Any] | None]:
+    """The trained model and its scores. Of several processes, only the first saves, and has scores to report."""
+    from headzoo.stages import Training  # the Trainer is slow to import, and no other command needs it
+
+    run, resume = settings.run, settings.training.get("resume_from_checkpoint")
+    folder = Path(run.output_dir or f"outputs/{settings.task.name}").expanduser()
+    check_output_dir(folder, overwrite=run.overwrite_output_dir, resume=bool(resume))
+    if resume and not Path(resume, "trainer_state.json").is_file():
+        raise UserError(f"{resume} is not a checkpoint: it has no trainer_state.json")
+    splits = load_splits(settings, sources)
+    model = _new_model(settings, splits)
+    training = Training(model, settings, splits, folder)
+    is_first = training.args.process_index == 0
+    if is_first and not resume:
+        remove_checkpoints(folder)
+    stages, kept = training.run()
+    model.eval()
+    if not is_first:
+        return model, None
+
+    scores = {"output_dir": str(folder), "kept": kept.name, "validation": kept.validation or None}
+    texts = {"recipe.yaml": resolved_recipe(settings, model.config, training.chosen)}
+    scores["test"] = None if splits.test is None else _score(model, splits.test)
+    record = {name: value for name, value in scores.items() if name != "output_dir"}
+    texts["metrics.json"] = json.dumps(record | {"history": {stage.name: stage.history for stage in stages}}, indent=1)
+    save_folder(model, folder, texts)
+    asked_for_checkpoints = settings.training.keys() & {"save_strategy", "save_steps", "save_total_limit"}
+    remove_checkpoints(folder, keep_numbered=bool(asked_for_checkpoints))
+    log.info("Saved the model in %s", folder)
+    return model, scores
+
+
+def _new_model(settings: Settings, splits: Splits) -> HeadzooModel:
+    try:
+        labels = settings.task.label_space(splits.train["target"][:])
+    except ValueError as error:
+        raise UserError(f"{splits.name}: {error}") from error
+    encoder = settings.run.model_name_or_path
+    set_seed(settings.seed)
+    try:
+        return settings.task.model_class.from_encoder(
+            encoder, columns=asdict(splits.columns), **labels, **settings.model
+        )
+    except LOAD_ERRORS as error:
+        raise UserError(f"cannot use the encoder {encoder}: {first_line(error)}") from error
+
+
+def _score(model: HeadzooModel, rows: Dataset) -> dict[str, float]:
+    log.info("Scoring %d rows", len(rows))
+    return task_of(model).score(model.predict(rows["input"][:]), rows["target"][:]) | {"rows": len(rows)}

@@ -1,0 +1,61 @@
+"""Choosing a table's columns, and reading their cells."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from headzoo.errors import UserError, suggestion
+from headzoo.models.config import option
+from headzoo.tables import Table
+
+
+@dataclass
+class Columns:
+    """How to read a table. A task extends this with its own options; the model remembers the resolved values."""
+
+    text_columns: list[str] | None = option(None, "Columns that hold the text (default: those with the usual names).")
+    label_columns: list[str] | None = option(None, "Columns that hold the label (default: those with the usual names).")
+
+
+def _key(column: str) -> str:
+    return column.strip().casefold()
+
+
+def find_columns(table: Table, wanted: Sequence[str], flag: str) -> list[str]:
+    """The table's own spelling of each wanted column; case and outer spaces may differ."""
+    if not wanted:
+        raise UserError(f"--{flag} needs at least one column")
+    found = []
+    for name in wanted:
+        matches = [c for c in table.columns if c == name] or [c for c in table.columns if _key(c) == _key(name)]
+        if not matches:
+            raise missing_column(table, f"no column {name!r}.{suggestion(name, table.columns)}", flag)
+        if len(matches) > 1:
+            raise UserError(f"{table.name}: {len(matches)} columns are named {name!r}")
+        found.append(matches[0])
+    return found
+
+
+def usual_columns(table: Table, names: Sequence[str]) -> list[str]:
+    return [column for column in table.columns if _key(column) in names]
+
+
+def missing_column(table: Table, problem: str, flag: str) -> UserError:
+    present = ", ".join(repr(column[:40]) for column in table.columns[:30]) or "none"
+    return UserError(f"{table.name}: {problem} Its columns are: {present}. Choose with --{flag}.")
+
+
+def cell_text(value: Any) -> str:
+    """A cell as text. A missing value is empty, and 4.0 is `4`: a column of whole numbers with gaps holds floats."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if isinstance(value, list | tuple | dict | bytes | np.ndarray):
+        raise ValueError(f"expected text, found a {type(value).__name__}: {str(value)[:60]}")
+    text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    text.encode()  # JSON can hold half a surrogate pair, which no tokenizer takes; the error is a ValueError
+    return text

@@ -1,0 +1,39 @@
+"""Settings of the whole process. The command applies them; importing headzoo changes nothing."""
+
+import logging
+import os
+import sys
+
+import psutil
+import torch
+import transformers
+
+
+def configure_process() -> None:
+    # Huge pages spare a CPU step most of its page faults. PyTorch reads this at its first large allocation.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    if _launcher_limited_threads():
+        torch.set_num_threads(usable_cores())
+    transformers.logging.disable_progress_bar()
+    log = logging.getLogger("headzoo")
+    log.handlers = [logging.StreamHandler(sys.stderr)]
+    log.propagate = False
+    log.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
+
+
+def _launcher_limited_threads() -> bool:
+    """`accelerate launch` sets OMP_NUM_THREADS=1 unasked, which would leave a lone process one core."""
+    if os.environ.get("OMP_NUM_THREADS") != "1" or os.environ.get("WORLD_SIZE", "1") != "1":
+        return False
+    try:
+        parent = psutil.Process(os.getppid())
+        words, environment = " ".join(parent.cmdline()), parent.environ()
+    except psutil.Error:
+        return False
+    asked = "OMP_NUM_THREADS" in environment or "num_cpu_threads_per_process" in words.replace("-", "_")
+    return "accelerate" in words and "launch" in words and not asked
+
+
+def usable_cores() -> int:
+    physical = psutil.cpu_count(logical=False) or 1
+    return min(physical, len(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else physical

@@ -1,0 +1,53 @@
+"""Recipes: flat YAML files whose keys are the flags of `headzoo train`, plus `task`."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from headzoo import hub_configs
+from headzoo.errors import UserError, suggestion
+from headzoo.models.config import HeadzooConfig, option_fields
+from headzoo.options import Settings, train_parser, unmet_condition
+from headzoo.tasks import TASKS
+from headzoo.tasks.base import Task
+
+BUNDLED = {path.stem: path for path in sorted(Path(hub_configs.__file__).parent.glob("*.yaml"))}
+# These belong to one run. Saved, they would make the next run overwrite or resume that one.
+NOT_SAVED = ("output_dir", "overwrite_output_dir", "resume_from_checkpoint")
+
+
+def load_recipe(name: str | os.PathLike[str]) -> tuple[Task[Any], dict[str, Any]]:
+    """The task and the parsed options of a bundled recipe, by name, or of a YAML file."""
+    path = BUNDLED.get(str(name), Path(name))
+    if path.suffix.lower() not in (".yaml", ".yml"):
+        known = ", ".join(BUNDLED)
+        raise UserError(f"unknown task or recipe {name}.{suggestion(str(name), BUNDLED)} Give {known} or a .yaml file.")
+    try:
+        values = yaml.safe_load(path.read_bytes())
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}") from error
+    except yaml.YAMLError as error:
+        raise UserError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from error
+    if not isinstance(values, dict) or str(values.get("task")) not in TASKS:
+        raise UserError(f"{path}: a recipe needs a line `task: NAME`, with one of: {', '.join(TASKS)}")
+    task = TASKS[values.pop("task")]
+    try:
+        return task, train_parser(task).parse_values(values)
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from error
+
+
+def resolved_recipe(settings: Settings, config: HeadzooConfig, chosen: Mapping[str, Any]) -> str:
+    """YAML that repeats a run: every option that applied, with the defaults `chosen` for its data spelt out."""
+    values = asdict(settings.run) | (config.columns or {}) | chosen
+    values |= {item.name: getattr(config, item.name) for item in option_fields(config)}
+    unused = {
+        item.name for item in [*option_fields(config), *option_fields(settings.run)] if unmet_condition(item, values)
+    }
+    kept = {name: value for name, value in values.items() if value is not None and name not in {*unused, *NOT_SAVED}}
+    header = "# headzoo train recipe.yaml --output_dir DIR\n"
+    return header + yaml.safe_dump({"task": settings.task.name, **kept}, sort_keys=False, allow_unicode=True)

@@ -1,0 +1,67 @@
+"""The one Trainer wrapper. It trains a whole model on tokens, or a head alone on cached features."""
+
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch.utils.data import DataLoader
+from tqdm.auto import tqdm
+from transformers import PrinterCallback, ProgressCallback, Trainer
+
+from headzoo.errors import UserError
+from headzoo.models.base import Head
+
+
+class HeadzooTrainer(Trainer):
+    """Adds a learning rate for the head, validation in row order, logs on stderr, and a stop at a non-finite loss."""
+
+    def __init__(self, *args: Any, head_learning_rate: float | None = None, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.head_learning_rate = head_learning_rate
+        self.remove_callback(PrinterCallback)
+        self.remove_callback(ProgressCallback)
+        self.add_callback(Progress())
+
+    def create_optimizer(self, model: Any = None) -> torch.optim.Optimizer:
+        """The stock optimizer, whichever `optim` names, with the head's share of each group split off."""
+        is_new = self.optimizer is None
+        optimizer = super().create_optimizer(model)
+        if is_new and self.head_learning_rate is not None:
+            modules = (self.model if model is None else model).modules()
+            in_head = {id(p) for module in modules if isinstance(module, Head) for p in module.parameters()}
+            for group in list(optimizer.param_groups):
+                head = [p for p in group["params"] if id(p) in in_head]
+                group["params"] = [p for p in group["params"] if id(p) not in in_head]
+                optimizer.add_param_group({**group, "params": head, "lr": self.head_learning_rate})
+        return optimizer
+
+    def get_eval_dataloader(self, eval_dataset: Any = None) -> DataLoader[Any]:
+        """Every row, in order. The stock loader follows `dataloader_drop_last` and length grouping."""
+        rows = self.eval_dataset if eval_dataset is None else eval_dataset
+        return self.accelerator.prepare(DataLoader(rows, self.args.eval_batch_size, collate_fn=self.data_collator))
+
+    def training_step(self, *args: Any, **kwargs: Any) -> torch.Tensor:
+        loss = super().training_step(*args, **kwargs)
+        if not loss.isfinite():
+            raise UserError(f"the loss is {loss.item()} at step {self.state.global_step + 1}: lower the learning rates")
+        return loss
+
+
+class Progress(ProgressCallback):
+    """The stock bars, and one short line for each log, all on stderr: stdout is for results."""
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        self.current_step = 0
+        if state.is_world_process_zero:
+            self.training_bar = tqdm(total=state.max_steps, dynamic_ncols=True, disable=args.disable_tqdm)
+
+    def on_prediction_step(self, args: Any, *rest: Any, **kwargs: Any) -> None:
+        if not args.disable_tqdm:
+            super().on_prediction_step(args, *rest, **kwargs)
+
+    def on_log(self, args: Any, state: Any, control: Any, logs: Mapping[str, Any] | None = None, **kwargs: Any) -> None:
+        names = ("epoch", "loss", "eval_loss", f"eval_{(args.metric_for_best_model or '').removeprefix('eval_')}")
+        shown = {name: logs[name] for name in names if logs and name in logs}
+        if state.is_world_process_zero and len(shown) > 1:
+            tqdm.write("  ".join(f"{name} {value:.4g}" for name, value in shown.items()), file=sys.stderr)

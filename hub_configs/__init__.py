@@ -1,0 +1,1 @@
+"""Recipes: YAML files of options, run by name with `headzoo train NAME`."""

@@ -1,0 +1,19 @@
+"""The registry. A new task is a model file, a task file, a recipe, a sample, and a line here."""
+
+from typing import Any
+
+from transformers import AutoConfig, AutoModel
+
+from headzoo.tasks.base import Task
+from headzoo.tasks.hierarchy import HierarchyTask
+
+TASKS: dict[str, Task[Any]] = {task.name: task for task in [HierarchyTask()]}
+
+for _task in TASKS.values():
+    _config_class = _task.model_class.config_class
+    AutoConfig.register(_config_class.model_type, _config_class)
+    AutoModel.register(_config_class, _task.model_class)
+
+
+def task_of(model: object) -> Task[Any]:
+    return next(task for task in TASKS.values() if type(model) is task.model_class)

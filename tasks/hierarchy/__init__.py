@@ -1,0 +1,49 @@
+"""Hierarchical classification: each text has one path in a tree of labels."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+from headzoo.models.batching import IGNORED_LABEL
+from headzoo.models.hierarchy import HierarchyConfig, HierarchyModel
+from headzoo.models.taxonomy import LabelPath
+from headzoo.tables import Row, Table
+from headzoo.tasks.base import Task
+from headzoo.tasks.hierarchy.paths import PathColumns, distinct_paths, path_columns, path_key, read_path
+
+log = logging.getLogger(__name__)
+
+
+class HierarchyTask(Task[PathColumns]):
+    name = "hierarchy"
+    model_class = HierarchyModel
+    columns_class = PathColumns
+    main_metric = "path_accuracy"
+
+    def label_columns(self, table: Table, columns: PathColumns) -> list[str]:
+        return path_columns(table, columns)
+
+    def read_target(self, row: Row, columns: PathColumns) -> list[str] | None:
+        return read_path([row.get(column) for column in columns.label_columns or []], columns) or None
+
+    def stratum(self, target: list[str]) -> LabelPath:
+        return path_key(target)
+
+    def label_space(self, targets: Sequence[list[str]]) -> dict[str, Any]:
+        paths = distinct_paths(targets)
+        if len(paths) < 2:
+            raise ValueError(f"every training row has the label {paths[0]}; a model needs at least two")
+        depth = max(map(len, paths))
+        log.info("%d paths, to depth %d, such as %s", len(paths), depth, paths[0])
+        if depth == 1:
+            log.warning("The labels have one level. If they are paths, name their separator with --label_separator.")
+        return {"paths": paths}
+
+    def encode_targets(self, config: HierarchyConfig, targets: Sequence[list[str]]) -> list[int]:
+        numbers = {path_key(path): number for number, path in enumerate(config.paths or [])}
+        return [numbers.get(path_key(target), IGNORED_LABEL) for target in targets]
+
+    def score(self, predictions: Sequence[dict[str, Any]], targets: Sequence[list[str]]) -> dict[str, float]:
+        from headzoo.tasks.hierarchy.metrics import score_paths  # `evaluate` is slow to import; `predict` needs none
+
+        return score_paths([path_key(row["path"]) for row in predictions], [path_key(target) for target in targets])

@@ -1,0 +1,99 @@
+"""Label paths as people write them: one column a level, a list, or a string with a separator."""
+
+import ast
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from headzoo.columns import Columns, cell_text, find_columns, missing_column, usual_columns
+from headzoo.errors import UserError
+from headzoo.models.config import option
+from headzoo.models.taxonomy import LabelPath
+from headzoo.tables import Table
+
+USUAL_LABEL_COLUMNS = ("label", "labels", "path", "category", "categories", "class")
+LEVEL_COLUMN = re.compile(r"(l|lvl|level|cat|category|label|class)[ _-]?(\d+)", re.IGNORECASE)
+WRITTEN_LIST = re.compile(r"""\[\s*(['"].*)?\]""", re.DOTALL)  # a list column, after a trip through CSV
+DEFAULT_SEPARATOR = " > "
+
+
+@dataclass
+class PathColumns(Columns):
+    label_separator: str | None = option(
+        None, f"What divides the levels of a path in one cell (default: {DEFAULT_SEPARATOR!r}). '' for nothing."
+    )
+    stop_word: str = option("unknown", "A name that ends a path, as an empty cell does. '' for none.")
+
+
+def path_columns(table: Table, columns: PathColumns) -> list[str]:
+    if columns.label_columns is not None:
+        found = find_columns(table, columns.label_columns, "label_columns")
+    else:
+        families = defaultdict(list)
+        for column in table.columns:
+            if match := LEVEL_COLUMN.fullmatch(column.strip()):
+                families[match[1].lower()].append((int(match[2]), column))
+        candidates = [[column for _, column in sorted(family)] for family in families.values()]
+        candidates += [[column] for column in usual_columns(table, USUAL_LABEL_COLUMNS)]
+        if len(candidates) != 1:
+            raise missing_column(table, "cannot tell which columns hold the label.", "label_columns")
+        found = find_columns(table, candidates[0], "label_columns")
+    if len(found) > 1 and columns.label_separator:
+        raise UserError(f"--label_separator does not apply, and must be '': the levels are columns, {', '.join(found)}")
+    return found
+
+
+def read_path(cells: Sequence[Any], columns: PathColumns) -> list[str]:
+    """The names in a row's label cells, down to where the path stops."""
+    parts = cells if len(cells) > 1 else _split(cells[0], columns.label_separator)
+    names = [unicodedata.normalize("NFC", cell_text(part)).strip() for part in parts]
+    stops = [name_key(name) in ("", name_key(columns.stop_word)) for name in names]
+    depth = stops.index(True) if any(stops) else len(names)
+    if not all(stops[depth:]):
+        cause = f"{names[depth]!r}, the --stop_word," if names[depth] else "empty"
+        raise ValueError(f"a gap in the path {names}: level {depth + 1} is {cause} but a later level has a name")
+    return names[:depth]
+
+
+def _split(cell: Any, separator: str | None) -> Sequence[Any]:
+    if isinstance(cell, list | tuple | np.ndarray):
+        return list(cell)
+    text = cell_text(cell)
+    if not WRITTEN_LIST.fullmatch(text.strip()):
+        return [text] if separator == "" else text.split(separator or DEFAULT_SEPARATOR)
+    try:
+        names = ast.literal_eval(text.strip())
+    except (SyntaxError, ValueError):
+        names = None
+    # NumPy prints arrays without commas, and Python would join such names into one.
+    if names is None or re.search(r"""['"]\s+['"]""", text):
+        raise ValueError(f"the label {text[:60]} looks like a list, but is not one of quoted names and commas")
+    return list(names)
+
+
+@lru_cache(maxsize=1 << 16)
+def name_key(name: str) -> str:
+    """Names that differ only in case, spacing or Unicode form are one label."""
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+
+
+def path_key(path: Iterable[str]) -> LabelPath:
+    return tuple(map(name_key, path))
+
+
+def distinct_paths(paths: Iterable[Sequence[str]]) -> list[list[str]]:
+    """Sorted, with each node in its commonest spelling."""
+    spellings: dict[LabelPath, Counter[str]] = defaultdict(Counter)
+    keys = set()
+    for path, count in Counter(map(tuple, paths)).items():
+        keys.add(key := path_key(path))
+        for level, name in enumerate(path, 1):
+            spellings[key[:level]][name] += count
+    best = {node: max(sorted(counts), key=counts.__getitem__) for node, counts in spellings.items()}
+    return [[best[key[:level]] for level in range(1, len(key) + 1)] for key in sorted(keys)]
