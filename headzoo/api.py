@@ -77,16 +77,16 @@ def run_training(settings: Settings, sources: Mapping[str, Source]) -> tuple[Hea
     is_first = training.args.process_index == 0
     if is_first and not resume:
         remove_checkpoints(folder)
-    stages, kept = training.run()
-    model.eval()
+    outcome = training.run()
     if not is_first:
         return model, None
 
-    scores = {"output_dir": str(folder), "kept": kept.name, "validation": kept.validation or None}
-    texts = {"recipe.yaml": resolved_recipe(settings, model.config, training.chosen)}
-    scores["test"] = None if splits.test is None else _score(model, splits.test)
-    record = {name: value for name, value in scores.items() if name != "output_dir"}
-    texts["metrics.json"] = json.dumps(record | {"history": {stage.name: stage.history for stage in stages}}, indent=1)
+    test = None if splits.test is None else _score(model, splits.test)
+    scores = {"kept": outcome.kept, "validation": outcome.validation, "test": test}
+    texts = {
+        "recipe.yaml": resolved_recipe(settings, model.config, training.chosen),
+        "metrics.json": json.dumps(scores | {"history": outcome.history}, indent=1),
+    }
     save_folder(model, folder, texts)
     asked_for_checkpoints = settings.training.keys() & {"save_strategy", "save_steps", "save_total_limit"}
     remove_checkpoints(folder, keep_numbered=bool(asked_for_checkpoints))

@@ -14,7 +14,8 @@ from headzoo.errors import UserError, first_line
 from headzoo.models.base import HeadzooModel
 from headzoo.models.config import HeadzooConfig
 
-CHECKPOINTS = ("checkpoint-head", "checkpoint-[0-9]*")
+WARMUP_CHECKPOINTS = "checkpoint-head"
+CHECKPOINTS = (WARMUP_CHECKPOINTS, "checkpoint-[0-9]*")
 MODEL_FILES = ("config.json", "*.safetensors", "pytorch_model*.bin", "tokenizer*.json", "recipe.yaml", "metrics.json")
 LOAD_ERRORS = (OSError, ValueError, RuntimeError, ImportError, SafetensorError)
 

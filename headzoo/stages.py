@@ -20,15 +20,15 @@ from tqdm.auto import tqdm
 from transformers import EarlyStoppingCallback, EvalPrediction, TrainingArguments
 
 from headzoo import defaults
-from headzoo.errors import UserError, first_line
+from headzoo.arguments import training_arguments
+from headzoo.errors import UserError
+from headzoo.folders import WARMUP_CHECKPOINTS
 from headzoo.models.base import CHUNK_ROWS, HeadzooModel
 from headzoo.options import Settings
 from headzoo.splits import Splits
 from headzoo.trainer import HeadzooTrainer
 
 log = logging.getLogger(__name__)
-# Below this, one row more or less right moves a metric too much, and the loss chooses the best model.
-MIN_ROWS_FOR_METRIC = 200
 ADAPT_ROWS = 512
 # What the warm-up takes from the user's TrainingArguments. The rest describe fine-tuning.
 SHARED_ARGUMENTS = (
@@ -46,7 +46,16 @@ class Stage:
     head_learning_rate: float | None = None  # None where the head trains alone
     patience: int = 0
     history: list[dict[str, float]] = field(default_factory=list)
-    validation: dict[str, float] = field(default_factory=dict)  # of the weights that the stage ended with
+    # For the validation rows, with the weights that the stage ended with:
+    logits: torch.Tensor | None = None
+    merit: float = -math.inf  # the metric that chooses the best model, signed so that more is better
+
+
+@dataclass
+class Outcome:
+    kept: str  # the stage whose weights the model has
+    validation: dict[str, float] | None
+    history: dict[str, list[dict[str, float]]]
 
 
 class Training:
@@ -73,73 +82,38 @@ class Training:
         # The options that the data decided, for the saved recipe.
         self.chosen = arguments | {"head_learning_rate": rate, "seed": settings.seed}
         self.chosen["head_warmup_epochs"] = self.warmup.arguments["num_train_epochs"] if self.warmup else 0
-        self.args = self._training_arguments(self.main, output_dir)
+        self.args = training_arguments(self.main.arguments, self.task, splits, output_dir)
         self._check_metric()
 
-    def run(self) -> tuple[list[Stage], Stage]:
-        """Train the model in place. Returns the stages, and the one whose weights the model now has."""
+    def run(self) -> Outcome:
+        """Train the model in place."""
         self.model.to(self.args.device)
+        kept = self.main
         if self.main.head_learning_rate is None:
             self._fit_head(self.main, self.args, self.splits.train)
-            return [self.main], self.main
-        if self.warmup is None:
+        elif self.warmup is None:
             self.model.head.adapt(self.model.embed(self._some_rows(ADAPT_ROWS)["input"][:]).to(self.args.device))
             self._fine_tune()
-            return [self.main], self.main
+        else:
+            kept = self._warm_up_and_fine_tune(self.warmup)
+        logits = self.task.finish(self.model.eval(), self.splits.train, self.splits.validation, kept.logits)
+        history = {stage.name: stage.history for stage in (self.warmup, self.main) if stage}
+        return Outcome(kept.name, None if logits is None else self._score(logits), history)
 
+    def _warm_up_and_fine_tune(self, warmup: Stage) -> Stage:
+        """Returns the stage whose weights the model ends with."""
+        # Inside the output folder, every process finds the checkpoints that the first one writes.
+        args = training_arguments(warmup.arguments, self.task, self.splits, self.output_dir / WARMUP_CHECKPOINTS)
+        self._fit_head(warmup, args, self._some_rows(defaults.MAX_WARMUP_ROWS))
         with tempfile.TemporaryDirectory() as scratch:
-            # Inside the output folder, every process finds the checkpoints that the first one writes.
-            args = self._training_arguments(self.warmup, self.output_dir / "checkpoint-head")
-            self._fit_head(self.warmup, args, self._some_rows(defaults.MAX_WARMUP_ROWS))
             warm_weights = str(Path(scratch, "warm.safetensors"))
             save_model(self.model, warm_weights)
             self._fine_tune()
-            if self._beats(self.warmup, self.main):
-                log.info(
-                    "Fine-tuning did not beat the head alone on the validation rows: keeping the encoder as it was"
-                )
-                load_model(self.model, warm_weights)
-                return [self.warmup, self.main], self.warmup
-        return [self.warmup, self.main], self.main
-
-    def _training_arguments(self, stage: Stage, output_dir: Path) -> TrainingArguments:
-        given = stage.arguments
-        validation = self.splits.validation
-        on_cpu = not torch.accelerator.is_available()
-        # The best model is kept through checkpoints, so saving follows validation unless it is set apart.
-        steps = given.get("eval_steps", given.get("save_steps"))
-        strategy = given.get("eval_strategy", given.get("save_strategy", "steps" if steps else "epoch"))
-        if strategy in ("no", "best") and "eval_strategy" not in given:
-            strategy = "epoch"
-        arguments: dict[str, Any] = {
-            "output_dir": str(output_dir),
-            "use_cpu": on_cpu,
-            "per_device_eval_batch_size": given["per_device_train_batch_size"],
-            "eval_strategy": "no" if validation is None else strategy,
-            "save_strategy": "epoch" if strategy == "no" else strategy,
-            "logging_strategy": "steps" if "logging_steps" in given else "epoch",
-            "save_total_limit": 1,
-            "label_names": ["labels"],
-            "remove_unused_columns": False,
-            **(dict.fromkeys(("eval_steps", "save_steps"), steps) if steps else {}),
-        } | given
-        if validation is None:
-            if arguments["eval_strategy"] != "no" or given.keys() & {"eval_steps", "metric_for_best_model"}:
-                raise UserError("options for validation do not apply: there are no validation rows")
-        elif arguments["eval_strategy"] != "no":
-            metric = self.task.main_metric if len(validation) >= MIN_ROWS_FOR_METRIC else "loss"
-            if arguments.setdefault("metric_for_best_model", metric) == self.task.main_metric:
-                arguments.setdefault("greater_is_better", self.task.greater_is_better)
-            arguments.setdefault("load_best_model_at_end", arguments["save_strategy"] != "no")
-        try:
-            args = TrainingArguments(**arguments)
-        except (ValueError, ImportError) as error:
-            raise UserError(first_line(error)) from error
-        sizes = ("per_device_train_batch_size", "per_device_eval_batch_size", "gradient_accumulation_steps")
-        for name in (*sizes, "num_train_epochs", "learning_rate"):
-            if not 0 < getattr(args, name) < math.inf:
-                raise UserError(f"{name} must be above 0, not {getattr(args, name)}")
-        return args
+            if not (self.args.load_best_model_at_end and warmup.merit > self.main.merit):
+                return self.main
+            log.info("Fine-tuning did not beat the head alone on the validation rows: keeping the encoder as it was")
+            load_model(self.model, warm_weights)
+        return warmup
 
     def _check_metric(self) -> None:
         metric, rows = self.main.arguments.get("metric_for_best_model"), self.splits.validation
@@ -192,12 +166,15 @@ class Training:
             columns, batched=True, remove_columns=rows.column_names, new_fingerprint=fingerprint, desc="Tokenizing"
         )
 
-    def _metrics(self, output: EvalPrediction) -> dict[str, float]:
+    def _score(self, logits: torch.Tensor) -> dict[str, float]:
         assert self.splits.validation is not None
-        predictions = self.model.postprocess(torch.as_tensor(output.predictions))
-        return self.task.score(predictions, self.splits.validation["target"][:])
+        return self.task.score(self.model.postprocess(logits), self.splits.validation["target"][:])
 
     def _train(self, stage: Stage, args: TrainingArguments, module: nn.Module, train: Any, validation: Any) -> None:
+        def compute_metrics(output: EvalPrediction) -> dict[str, float]:
+            stage.logits = torch.as_tensor(output.predictions)
+            return self._score(stage.logits)
+
         stops_early = stage.patience and args.load_best_model_at_end
         trainer = HeadzooTrainer(
             module,
@@ -205,30 +182,16 @@ class Training:
             data_collator=self.model.collate,
             train_dataset=train,
             eval_dataset=validation,
-            compute_metrics=self._metrics,
+            compute_metrics=compute_metrics,
             callbacks=[EarlyStoppingCallback(stage.patience)] if stops_early else [],
             head_learning_rate=stage.head_learning_rate,
         )
         trainer.train(resume_from_checkpoint=args.resume_from_checkpoint)
-        state = trainer.state
-        stage.history = list(state.log_history)
+        stage.history = list(trainer.state.log_history)
         if validation is not None:
-            kept_best = args.load_best_model_at_end and state.best_model_checkpoint
-            step = state.best_global_step if kept_best else state.global_step
-            logged = (entry for entry in stage.history if entry["step"] == step and "eval_loss" in entry)
-            scores = next(logged, None) or trainer.evaluate()
-            timings = ("runtime", "per_second", "preparation_time")
-            stage.validation = {
-                name.removeprefix("eval_"): value
-                for name, value in scores.items()
-                if name.startswith("eval_") and not name.endswith(timings)
-            }
+            scores = trainer.evaluate()
+            if args.metric_for_best_model:
+                value = scores["eval_" + args.metric_for_best_model.removeprefix("eval_")]
+                stage.merit = value if args.greater_is_better else -value
         trainer.accelerator.unwrap_model(module, keep_fp32_wrapper=False)
         trainer.accelerator.wait_for_everyone()
-
-    def _beats(self, first: Stage, second: Stage) -> bool:
-        if not self.args.load_best_model_at_end:
-            return False
-        metric = str(self.args.metric_for_best_model).removeprefix("eval_")
-        gain = first.validation[metric] - second.validation[metric]
-        return gain > 0 if self.args.greater_is_better else gain < 0

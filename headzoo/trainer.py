@@ -28,8 +28,8 @@ class HeadzooTrainer(Trainer):
         is_new = self.optimizer is None
         optimizer = super().create_optimizer(model)
         if is_new and self.head_learning_rate is not None:
-            modules = (self.model if model is None else model).modules()
-            in_head = {id(p) for module in modules if isinstance(module, Head) for p in module.parameters()}
+            trained: Any = self.model if model is None else model
+            in_head = {id(p) for module in trained.modules() if isinstance(module, Head) for p in module.parameters()}
             for group in list(optimizer.param_groups):
                 head = [p for p in group["params"] if id(p) in in_head]
                 group["params"] = [p for p in group["params"] if id(p) not in in_head]
@@ -38,7 +38,7 @@ class HeadzooTrainer(Trainer):
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> DataLoader[Any]:
         """Every row, in order. The stock loader follows `dataloader_drop_last` and length grouping."""
-        rows = self.eval_dataset if eval_dataset is None else eval_dataset
+        rows: Any = self.eval_dataset if eval_dataset is None else eval_dataset
         return self.accelerator.prepare(DataLoader(rows, self.args.eval_batch_size, collate_fn=self.data_collator))
 
     def training_step(self, *args: Any, **kwargs: Any) -> torch.Tensor:

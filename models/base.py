@@ -10,9 +10,17 @@ from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel, PreTrainedModel, PreTrainedTokenizerBase
 from transformers.modeling_outputs import SequenceClassifierOutput
 
-from .batching import batches_by_length, collate
+from .batching import batches_by_length, collate, drop_tokens, real_tokens
 from .config import HeadzooConfig
-from .encoder import POOLINGS, encode_tokens, encoder_arguments, encoder_precision, load_tokenizer, position_limit
+from .encoder import (
+    POOLINGS,
+    encode_tokens,
+    encoder_arguments,
+    encoder_precision,
+    load_tokenizer,
+    position_limit,
+    set_dropout,
+)
 
 DEFAULT_SEQ_LENGTH = 256
 CHUNK_ROWS = 1024  # inputs that are tokenized and sorted by length together
@@ -43,10 +51,11 @@ class HeadzooModel(PreTrainedModel):
     """A task subclasses this with a config class, `build_head` and `postprocess`."""
 
     config: HeadzooConfig
+    config_class: ClassVar[type[HeadzooConfig]]
     base_model_prefix = "headzoo"
     supports_gradient_checkpointing = True
     _supports_sdpa = True
-    _keep_in_fp32_modules_strict: ClassVar = ["head"]
+    _keep_in_fp32_modules_strict = ["head"]  # noqa: RUF012
 
     def __init__(self, config: HeadzooConfig) -> None:
         super().__init__(config)
@@ -74,9 +83,7 @@ class HeadzooModel(PreTrainedModel):
         if isinstance(text_config, HeadzooConfig) or getattr(text_config, "is_encoder_decoder", False):
             raise ValueError(f"it holds a {text_config.model_type} model, not a plain text encoder")
         config = cls.config_class(text_config=text_config, **options)
-        for name, value in text_config.to_dict().items():  # each family has its own names for these
-            if ("dropout" in name or name.endswith("pdrop")) and isinstance(value, float):
-                setattr(text_config, name, config.attention_dropout if "att" in name else config.hidden_dropout)
+        set_dropout(text_config, config.hidden_dropout, config.attention_dropout)
 
         tokenizer = load_tokenizer(name_or_path, text_config)
         limit = min(tokenizer.model_max_length, position_limit(text_config) or tokenizer.model_max_length)
@@ -124,7 +131,9 @@ class HeadzooModel(PreTrainedModel):
         self, input_ids: Tensor, attention_mask: Tensor | None = None, token_type_ids: Tensor | None = None
     ) -> Tensor:
         """What the head reads: here one pooled vector a row."""
-        real = torch.ones_like(input_ids, dtype=torch.bool) if attention_mask is None else attention_mask.bool()
+        real = real_tokens(input_ids, attention_mask)
+        if self.training and self.config.token_dropout:
+            real = drop_tokens(real, self.config.token_dropout)
         return POOLINGS[self.config.pooling](self.token_states(input_ids, real, token_type_ids), real[..., None])
 
     # No **kwargs: the Trainer would take them to mean that the loss is already scaled for gradient accumulation.
@@ -152,7 +161,7 @@ class HeadzooModel(PreTrainedModel):
 
     def embed(self, inputs: Sequence[Any]) -> Tensor:
         """The features of each input, in order, on the CPU."""
-        return torch.stack(self._infer(inputs, lambda features: features.cpu()))
+        return torch.stack(self._infer(inputs, lambda batch: self.forward_features(**batch).cpu()))
 
     def predict(self, inputs: str | Iterable[Any], **options: Any) -> Any:
         """One dict for each input, in order; for a single string, one dict."""
@@ -166,11 +175,11 @@ class HeadzooModel(PreTrainedModel):
         """`predict` as a stream, holding one chunk of inputs at a time."""
         remaining = iter(inputs)
         while chunk := list(islice(remaining, CHUNK_ROWS)):
-            yield from self._infer(chunk, lambda features: self.postprocess(self.head(features).logits, **options))
+            yield from self._infer(chunk, lambda batch: self.postprocess(self(**batch).logits, **options))
 
     @torch.no_grad()
-    def _infer(self, inputs: Sequence[Any], finish: Callable[[Tensor], Iterable[Any]]) -> list[Any]:
-        """Encode without dropout, in batches of like length, and put the results of `finish` back in input order."""
+    def _infer(self, inputs: Sequence[Any], run: Callable[[dict[str, Tensor]], Iterable[Any]]) -> list[Any]:
+        """Call `run` without dropout on batches of like length, and put its results back in input order."""
         columns = self.preprocess(inputs)
         results: dict[int, Any] = {}
         was_training = self.training
@@ -178,8 +187,8 @@ class HeadzooModel(PreTrainedModel):
         try:
             for rows in batches_by_length([len(ids) for ids in columns["input_ids"]], self.device):
                 batch = self.collate([{name: values[row] for name, values in columns.items()} for row in rows])
-                features = self.forward_features(**{name: values.to(self.device) for name, values in batch.items()})
-                results.update(zip(rows, finish(features), strict=True))
+                on_device = {name: values.to(self.device) for name, values in batch.items()}
+                results.update(zip(rows, run(on_device), strict=True))
         finally:
             self.train(was_training)
         return [results[row] for row in range(len(inputs))]

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 IGNORED_LABEL = -100
+SPARED_TOKENS = 16  # in a text this short, every word may decide the label
 # Padded tokens in one inference batch: enough to fill the matrix kernels, few enough to stay in the CPU's cache.
 TOKEN_BUDGET = {"cpu": 2048}
 ACCELERATOR_TOKEN_BUDGET = 32768
@@ -30,6 +31,20 @@ def collate(rows: Sequence[Mapping[str, Any]], pad_token_id: int) -> dict[str, T
         tensor = torch.from_numpy(stacked)
         batch[name] = tensor.float() if tensor.is_floating_point() else tensor.long()
     return batch
+
+
+def real_tokens(input_ids: Tensor, attention_mask: Tensor | None) -> Tensor:
+    return torch.ones_like(input_ids, dtype=torch.bool) if attention_mask is None else attention_mask.bool()
+
+
+def drop_tokens(real: Tensor, rate: float) -> Tensor:
+    """Mask out, on average, `rate` of what each row has beyond SPARED_TOKENS, from anywhere but its two ends.
+
+    Unlike dropout on hidden states, this makes a padding-free step cheaper.
+    """
+    lengths, place = real.sum(1, keepdim=True), real.cumsum(1)
+    chance = rate * (1 - SPARED_TOKENS / lengths.clamp(min=SPARED_TOKENS))
+    return real & ((torch.rand(real.shape, device=real.device) >= chance) | (place == 1) | (place == lengths))
 
 
 def batches_by_length(lengths: Sequence[int], device: torch.device) -> Iterator[list[int]]:

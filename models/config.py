@@ -10,6 +10,7 @@ from transformers.configuration_utils import SubConfigSpec
 from .encoder import POOLINGS
 
 FORMAT_VERSION = 1
+TOKEN_DROPOUT_HELP = "Share of a long text's tokens that each training step leaves out; short texts lose fewer."
 
 
 def option(
@@ -63,6 +64,7 @@ class HeadzooConfig(PreTrainedConfig):
         "auto", "The encoder's arithmetic; auto is bf16 where the hardware has it.", choices=("auto", "fp32", "bf16")
     )
     padding_free: bool = option(True, "Run the encoder on real tokens only, if its family allows.")
+    token_dropout: float = option(0.0, TOKEN_DROPOUT_HELP, within=(0, 0.9))
     hidden_dropout: float = option(0.0, "Dropout on the encoder's hidden states.", within=(0, 1))
     attention_dropout: float = option(0.0, "Dropout on the encoder's attention weights.", within=(0, 1))
 

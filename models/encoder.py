@@ -31,9 +31,17 @@ def takes_flat_tokens(config: PreTrainedConfig) -> bool:
 def encoder_arguments(config: PreTrainedConfig) -> dict[str, Any]:
     """Arguments for `AutoModel.from_config` and `AutoModel.from_pretrained` alike."""
     arguments: dict[str, Any] = {"attn_implementation": FLAT_ATTENTION if takes_flat_tokens(config) else None}
-    if "add_pooling_layer" in inspect.signature(MODEL_MAPPING[type(config)]).parameters:
+    encoder_class: Any = MODEL_MAPPING[type(config)]
+    if inspect.isclass(encoder_class) and "add_pooling_layer" in inspect.signature(encoder_class).parameters:
         arguments["add_pooling_layer"] = False  # it would get no gradient, which breaks multi-process training
     return arguments
+
+
+def set_dropout(config: PreTrainedConfig, hidden: float, attention: float) -> None:
+    """Each family has its own names for these two."""
+    for name, value in config.to_dict().items():
+        if ("dropout" in name or name.endswith("pdrop")) and isinstance(value, float):
+            setattr(config, name, attention if "att" in name else hidden)
 
 
 def load_tokenizer(name_or_path: Any, config: PreTrainedConfig, **hub: Any) -> PreTrainedTokenizerBase:

@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
+from datasets import Dataset
+from torch import Tensor
+
 from headzoo import samples
 from headzoo.columns import Columns, cell_text, find_columns, missing_column, usual_columns
 from headzoo.models.base import HeadzooModel
@@ -67,3 +70,10 @@ class Task(ABC, Generic[ColumnsT]):
     @abstractmethod
     def score(self, predictions: Sequence[dict[str, Any]], targets: Sequence[Any]) -> dict[str, float]:
         """Metrics of the dicts that `model.predict` returns."""
+
+    def finish(self, model: Any, train: Dataset, validation: Dataset | None, logits: Tensor | None) -> Tensor | None:
+        """Fit whatever gradients do not, once training is over.
+
+        Takes the model's logits for the validation rows, and returns them as the finished model gives them.
+        """
+        return logits

@@ -4,12 +4,17 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
+import torch
+from datasets import Dataset
+from torch import Tensor
+
 from headzoo.models.batching import IGNORED_LABEL
 from headzoo.models.hierarchy import HierarchyConfig, HierarchyModel
 from headzoo.models.taxonomy import LabelPath
 from headzoo.tables import Row, Table
 from headzoo.tasks.base import Task
 from headzoo.tasks.hierarchy.paths import PathColumns, distinct_paths, path_columns, path_key, read_path
+from headzoo.tasks.lexicon import fit_blend, fit_lexicon
 
 log = logging.getLogger(__name__)
 
@@ -47,3 +52,20 @@ class HierarchyTask(Task[PathColumns]):
         from headzoo.tasks.hierarchy.metrics import score_paths  # `evaluate` is slow to import; `predict` needs none
 
         return score_paths([path_key(row["path"]) for row in predictions], [path_key(target) for target in targets])
+
+    def finish(
+        self, model: HierarchyModel, train: Dataset, validation: Dataset | None, logits: Tensor | None
+    ) -> Tensor | None:
+        config = model.config
+        if config.head != "tree" or not config.lexicon:
+            return logits
+
+        def labels(rows: Dataset) -> Tensor:
+            return torch.tensor(self.encode_targets(config, rows["target"][:]))
+
+        log.info("Fitting the lexicon")
+        lexicon = fit_lexicon(model, train["input"][:], labels(train), len(config.paths or []))
+        if validation is not None and logits is not None:
+            logits = fit_blend(lexicon, model, validation["input"][:], labels(validation), logits)
+        model.set_lexicon(lexicon)
+        return logits

@@ -1,0 +1,55 @@
+"""Building a stage's TrainingArguments."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import TrainingArguments
+
+from headzoo.errors import UserError, first_line
+from headzoo.splits import Splits
+from headzoo.tasks.base import Task
+
+# Below this, one row more or less right moves a metric too much, and the loss chooses the best model.
+MIN_ROWS_FOR_METRIC = 200
+
+
+def training_arguments(given: dict[str, Any], task: Task[Any], splits: Splits, output_dir: Path) -> TrainingArguments:
+    """`given`, completed so that the run validates regularly and ends with its best model."""
+    validation = splits.validation
+    on_cpu = not torch.accelerator.is_available()
+    # The best model is kept through checkpoints, so saving follows validation unless it is set apart.
+    steps = given.get("eval_steps", given.get("save_steps"))
+    strategy = given.get("eval_strategy", given.get("save_strategy", "steps" if steps else "epoch"))
+    if strategy in ("no", "best") and "eval_strategy" not in given:
+        strategy = "epoch"
+    arguments: dict[str, Any] = {
+        "output_dir": str(output_dir),
+        "use_cpu": on_cpu,
+        "per_device_eval_batch_size": given["per_device_train_batch_size"],
+        "eval_strategy": "no" if validation is None else strategy,
+        "save_strategy": "epoch" if strategy == "no" else strategy,
+        "logging_strategy": "steps" if "logging_steps" in given else "epoch",
+        "save_total_limit": 1,
+        "label_names": ["labels"],
+        "remove_unused_columns": False,
+        **(dict.fromkeys(("eval_steps", "save_steps"), steps) if steps else {}),
+    } | given
+    if validation is None:
+        if arguments["eval_strategy"] != "no" or given.keys() & {"eval_steps", "metric_for_best_model"}:
+            raise UserError("options for validation do not apply: there are no validation rows")
+    elif arguments["eval_strategy"] != "no":
+        metric = task.main_metric if len(validation) >= MIN_ROWS_FOR_METRIC else "loss"
+        if arguments.setdefault("metric_for_best_model", metric) == task.main_metric:
+            arguments.setdefault("greater_is_better", task.greater_is_better)
+        arguments.setdefault("load_best_model_at_end", arguments["save_strategy"] != "no")
+    try:
+        args = TrainingArguments(**arguments)
+    except (ValueError, ImportError) as error:
+        raise UserError(first_line(error)) from error
+    sizes = ("per_device_train_batch_size", "per_device_eval_batch_size", "gradient_accumulation_steps")
+    for name in (*sizes, "num_train_epochs", "learning_rate"):
+        if not 0 < getattr(args, name) < math.inf:
+            raise UserError(f"{name} must be above 0, not {getattr(args, name)}")
+    return args

@@ -1,0 +1,96 @@
+"""Fitting a `Lexicon`: ridge regression on the training rows, then its blend with the head on the validation rows."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from headzoo.models.base import CHUNK_ROWS, HeadzooModel
+from headzoo.models.batching import IGNORED_LABEL
+from headzoo.models.lexicon import Lexicon
+
+MAX_WEIGHTS = 1 << 23  # 32 MB; with many classes, only the commonest tokens get weights
+RIDGE_PENALTY = 1.0
+SOLVER_STEPS = 40
+SOLVER_TOLERANCE = 1e-2
+SOLVER_CLASSES = 128  # solved at once; this bounds memory at rows x 128
+# A normal prior on the blend. It decides where validation rows are few, and stands alone where there are none.
+PRIOR_BLEND = torch.tensor([0.8, 6.0])
+PRIOR_SPREAD = torch.tensor([0.25, 3.0])
+
+
+def fit_lexicon(model: HeadzooModel, inputs: Sequence[Any], labels: Tensor, classes: int) -> Lexicon:
+    vocabulary = model.config.text_config.vocab_size
+    batches = list(_token_batches(model, inputs))
+    in_rows = torch.zeros(vocabulary)
+    for ids, real in batches:
+        pairs = (torch.arange(len(ids))[:, None] * vocabulary + ids)[real].unique()
+        in_rows += torch.bincount(pairs % vocabulary, minlength=vocabulary)
+    size = min(int(in_rows.count_nonzero()), max(1, MAX_WEIGHTS // classes))
+    tokens = in_rows.argsort(descending=True, stable=True)[:size]
+
+    lexicon = Lexicon(vocabulary, size, classes)
+    lexicon.slots[tokens] = torch.arange(1, size + 1)
+    lexicon.idf[1:] = ((1 + len(inputs)) / (1 + in_rows[tokens])).log() + 1
+    lexicon.blend.copy_(PRIOR_BLEND)
+    parts = []
+    for ids, real in batches:
+        slots, shares = lexicon.shares(ids, real)
+        places = torch.stack([real.nonzero()[:, 0], slots[real]])
+        parts.append(
+            torch.sparse_coo_tensor(places, shares[real], (len(ids), size + 1), check_invariants=False).coalesce()
+        )
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
+        rows = torch.cat(parts)
+        matrix, transposed = rows.to_sparse_csr(), rows.T.to_sparse_csr()
+    for some in torch.arange(classes).split(SOLVER_CLASSES):
+        lexicon.weights[:, some] = _ridge(matrix, transposed, (labels[:, None] == some).float())
+    return lexicon
+
+
+def fit_blend(lexicon: Lexicon, model: HeadzooModel, inputs: Sequence[Any], labels: Tensor, logits: Tensor) -> Tensor:
+    """Set the two factors that make the validation labels likeliest. Takes the head's logits; returns the blend."""
+    scores = torch.cat([lexicon.scores(ids, real) for ids, real in _token_batches(model, inputs)])
+    offset = torch.zeros(2, requires_grad=True)  # from the prior's mean, in units of its spread
+    optimizer = torch.optim.LBFGS([offset], line_search_fn="strong_wolfe")
+
+    def objective() -> Tensor:
+        optimizer.zero_grad()
+        head, lexical = PRIOR_BLEND + PRIOR_SPREAD * offset
+        blended = head * logits + lexical * scores
+        loss = torch.nn.functional.cross_entropy(blended, labels, ignore_index=IGNORED_LABEL, reduction="sum")
+        loss = loss + offset.square().sum() / 2
+        loss.backward()
+        return loss
+
+    optimizer.step(objective)
+    lexicon.blend.copy_((PRIOR_BLEND + PRIOR_SPREAD * offset.detach()).clamp(min=0))
+    return lexicon.blend[0] * logits + lexicon.blend[1] * scores
+
+
+def _token_batches(model: HeadzooModel, inputs: Sequence[Any]) -> Iterator[tuple[Tensor, Tensor]]:
+    for start in range(0, len(inputs), CHUNK_ROWS):
+        rows = model.preprocess(inputs[start : start + CHUNK_ROWS])["input_ids"]
+        ids = model.collate([{"input_ids": row} for row in rows])["input_ids"]
+        yield ids.int(), torch.arange(ids.shape[1]) < torch.tensor([len(row) for row in rows])[:, None]
+
+
+def _ridge(matrix: Tensor, transposed: Tensor, targets: Tensor) -> Tensor:
+    """Conjugate gradients on every column of `targets` at once; scikit-learn solves them one by one."""
+    residual = transposed @ targets
+    weights, direction = torch.zeros_like(residual), residual
+    error = residual.square().sum(0)
+    goal = error * SOLVER_TOLERANCE**2
+    for _ in range(SOLVER_STEPS):
+        if (error <= goal).all():
+            break
+        image = transposed @ (matrix @ direction) + RIDGE_PENALTY * direction
+        step = error / (direction * image).sum(0).clamp(min=1e-30)
+        weights += step * direction
+        residual = residual - step * image
+        error, before = residual.square().sum(0), error
+        direction = residual + error / before.clamp(min=1e-30) * direction
+    return weights
