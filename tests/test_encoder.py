@@ -1,0 +1,165 @@
+"""The padding-free and the grouped path against the stock encoder on a padded batch."""
+
+import pytest
+import torch
+from tiny import PATHS, TEXTS, VOCABULARY, batch_of, save_encoder, tiny_model
+from transformers import AutoModel, T5Config
+
+from headzoo.models import attention
+from headzoo.models.batching import drop_tokens
+from headzoo.models.encoder import PADDING_FREE_FAMILIES, encoder_precision
+from headzoo.models.hierarchy import HierarchyModel
+
+LENGTHS = [5, 70, 1, 32, 33, 128, 12]
+
+
+def random_batch(config, left=False):
+    generator = torch.Generator().manual_seed(2)
+    real = torch.arange(max(LENGTHS)) < torch.tensor(LENGTHS)[:, None]
+    real = real.flip(1) if left else real
+    ids = torch.randint(5, len(VOCABULARY), real.shape, generator=generator).masked_fill(~real, config.pad_token_id)
+    ids[1, 60] = config.pad_token_id  # a text may spell out the padding token
+    types = torch.randint(2, real.shape, generator=generator) if getattr(config, "type_vocab_size", 0) > 1 else None
+    return ids, real, types
+
+
+def assert_equals_stock(folder, left=False, **options):
+    model = tiny_model(folder, **options)
+    stock = AutoModel.from_pretrained(folder, attn_implementation="eager").eval()
+    ids, real, types = random_batch(stock.config, left)
+    extra = {} if types is None else {"token_type_ids": types}
+    expected = stock(input_ids=ids, attention_mask=real.long(), **extra)[0] * real[..., None]
+    shapes = []
+    model.get_input_embeddings().register_forward_pre_hook(lambda _, args: shapes.append(tuple(args[0].shape)))
+    states = model.token_states(ids, real, types)
+    torch.testing.assert_close(states, expected, atol=5e-5, rtol=1e-4)
+
+    weights = torch.randn_like(states) / states.numel() ** 0.5
+    (states * weights).sum().backward()
+    (expected * weights).sum().backward()
+    for name, parameter in model.encoder.named_parameters():
+        torch.testing.assert_close(parameter.grad, stock.get_parameter(name).grad, atol=5e-5, rtol=1e-3, msg=name)
+    return shapes
+
+
+@pytest.mark.parametrize("left", [False, True])
+@pytest.mark.parametrize("family", PADDING_FREE_FAMILIES)
+def test_padding_free_equals_padded(family, left, tmp_path):
+    shapes = assert_equals_stock(save_encoder(tmp_path, family), left)
+    assert shapes == [(1, 288)]  # the 281 real tokens, rounded up; the padded batch has 896
+
+
+@pytest.mark.parametrize("family", ["bert", "modernbert"])
+def test_fused_attention_for_long_rows_and_gpus_equals_padded(family, tmp_path, monkeypatch):
+    monkeypatch.setattr(attention, "MAX_UNFUSED_WIDTH", 0)
+    assert_equals_stock(save_encoder(tmp_path, family))
+
+
+@pytest.mark.parametrize(
+    ("family", "options"),
+    [("deberta-v2", {}), ("mpnet", {}), ("bert", {"padding_free": False}), ("modernbert", {"padding_free": False})],
+)
+def test_other_encoders_run_padded_in_length_groups(family, options, tmp_path):
+    shapes = assert_equals_stock(save_encoder(tmp_path, family), **options)
+    assert shapes == [(4, 32), (1, 64), (1, 96), (1, 128)]
+
+
+def test_a_causal_bert_is_not_run_flat(tmp_path):
+    assert len(assert_equals_stock(save_encoder(tmp_path, "bert", is_decoder=True))) == 4
+
+
+def test_the_encoder_called_directly_keeps_its_padding_mask(encoder):
+    model = tiny_model(encoder)
+    batch = batch_of(model, TEXTS)
+    expected = AutoModel.from_pretrained(encoder, attn_implementation="eager")(**batch)[0]
+    torch.testing.assert_close(model.encoder(**batch)[0], expected, atol=5e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("pooling", "pool"), [("mean", lambda s: s.mean(0)), ("cls", lambda s: s[0]), ("max", lambda s: s.amax(0))]
+)
+def test_pooling_equals_one_row_at_a_time(encoder, pooling, pool):
+    model, stock = tiny_model(encoder, pooling=pooling), AutoModel.from_pretrained(encoder)
+    expected = [pool(stock(**model.tokenizer(text, return_tensors="pt"))[0][0]) for text in TEXTS]
+    torch.testing.assert_close(model.embed(TEXTS), torch.stack(expected), atol=5e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("pooling", ["mean", "cls", "max"])
+def test_a_row_without_tokens_pools_to_zero(encoder, pooling):
+    model = tiny_model(encoder, pooling=pooling)
+    features = model.forward_features(torch.tensor([[7, 8], [0, 0]]), torch.tensor([[1, 1], [0, 0]]))
+    assert features[0].any() and not features[1].any()
+
+
+@pytest.mark.parametrize("outer", [False, True])
+def test_the_encoder_computes_in_bf16_and_the_head_in_fp32(encoder, outer):
+    model = tiny_model(encoder, precision="fp32" if outer else "bf16")
+    seen = {}
+    layers = {"encoder": model.encoder.encoder.layer[0].intermediate.dense, "head": model.head.text_input}
+    for name, layer in layers.items():
+        layer.register_forward_hook(lambda _, args, output, name=name: seen.update({name: output.dtype}))
+    with torch.autocast("cpu", torch.bfloat16, enabled=outer):
+        output = model(**batch_of(model, TEXTS), labels=torch.arange(5))
+    assert seen == {"encoder": torch.bfloat16, "head": torch.float32}
+    assert output.loss.dtype == output.logits.dtype == torch.float32
+
+
+@pytest.mark.parametrize(
+    ("capabilities", "expected"), [({"avx2": True}, False), ({"avx512_bf16": True}, True), ({"amx_bf16": True}, True)]
+)
+def test_auto_precision_follows_the_hardware(monkeypatch, capabilities, expected):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities)
+    with encoder_precision("auto", torch.device("cpu")):
+        assert torch.is_autocast_enabled("cpu") is expected
+
+
+@pytest.mark.parametrize(
+    ("family", "hidden", "attending"),
+    [
+        ("bert", "hidden_dropout_prob", "attention_probs_dropout_prob"),
+        ("distilbert", "dropout", "attention_dropout"),
+        ("modernbert", "mlp_dropout", "attention_dropout"),
+    ],
+)
+def test_dropout_options_reach_each_family(family, hidden, attending, tmp_path):
+    model = tiny_model(save_encoder(tmp_path, family), hidden_dropout=0.0, attention_dropout=0.3)
+    assert (getattr(model.encoder.config, hidden), getattr(model.encoder.config, attending)) == (0.0, 0.3)
+    batch = batch_of(model.train(), TEXTS)
+    assert not torch.allclose(model.forward_features(**batch), model.forward_features(**batch))
+
+
+@pytest.mark.parametrize(("family", "limit"), [("bert", 130), ("roberta", 128), ("mpnet", 128)])
+def test_texts_are_cut_at_the_encoders_last_position(family, limit, tmp_path):
+    folder = save_encoder(tmp_path, family)
+    model = tiny_model(folder)
+    assert len(model.preprocess(["card " * 500])["input_ids"][0]) == limit
+    assert model.predict("card " * 500)["path"] in PATHS
+    with pytest.raises(ValueError, match=f"at most {limit} tokens"):
+        tiny_model(folder, max_seq_length=limit + 1)
+
+
+def test_an_encoder_decoder_is_refused(tmp_path):
+    T5Config().save_pretrained(tmp_path)
+    with pytest.raises(ValueError, match="t5 model, not a plain text encoder"):
+        HierarchyModel.from_encoder(tmp_path, paths=PATHS)
+
+
+def test_token_dropout_spares_short_rows_and_both_ends():
+    torch.manual_seed(0)
+    real = (torch.arange(116) < torch.tensor([16, 66, 116])[:, None]).repeat(500, 1)
+    kept = drop_tokens(real, 0.3).view(500, 3, 116)
+    assert kept.sum(2).float().mean(0).tolist() == pytest.approx([16, 66 - 64 * 15 / 66, 116 - 114 * 30 / 116], abs=0.6)
+    assert kept[:, :, 0].all() and kept[:, 1, 65].all() and not kept[:, 1, 66:].any()
+
+
+@pytest.mark.parametrize("family", ["bert", "roberta", "mpnet"])
+def test_token_dropout_equals_a_mask_with_holes_and_only_trains(family, tmp_path):
+    model = tiny_model(save_encoder(tmp_path, family), token_dropout=0.5)
+    stock, batch = AutoModel.from_pretrained(tmp_path), batch_of(model, TEXTS)
+    for training in (True, False):
+        torch.manual_seed(0)
+        real = drop_tokens(batch["attention_mask"].bool(), 0.5 * training)
+        states = stock(input_ids=batch["input_ids"], attention_mask=real.long())[0] * real[..., None]
+        torch.manual_seed(0)
+        features = model.train(training).forward_features(**batch)
+        torch.testing.assert_close(features, states.sum(1) / real.sum(1, keepdim=True), atol=5e-5, rtol=1e-4)

@@ -1,0 +1,70 @@
+"""Builders of tiny, seeded encoders and models."""
+
+import re
+
+import torch
+from transformers import AutoConfig, AutoModel, BertTokenizer
+
+from headzoo.models.hierarchy import HierarchyModel
+from headzoo.tasks import TASKS
+
+SAMPLE_TEXT = "".join(task.sample_file("train").read_text(encoding="utf-8") for task in TASKS.values())
+VOCABULARY = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *sorted(set(re.findall(r"\w+", SAMPLE_TEXT.lower())))]
+HEADS = ["tree", "decoder", "mlp"]
+# Uneven depth, paths that stop at inner nodes, and one name under two parents.
+PATHS = [
+    ["Billing"],
+    ["Billing", "Other"],
+    ["Billing", "Payments", "Card"],
+    ["Billing", "Payments", "Twice"],
+    ["Delivery", "Delays"],
+    ["Delivery", "Delays", "Lost", "Parcel"],
+    ["Delivery", "Other"],
+    ["Feedback"],
+]
+TEXTS = ["my card", "", "the parcel is late and the box was crushed " * 9, "please send the invoice again", "no"]
+
+SIZES = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 64}
+FAMILY_SETTINGS = {
+    "albert": {"embedding_size": 16},
+    "electra": {"embedding_size": 16},
+    "distilbert": {"hidden_dim": 64},
+    "modernbert": {"local_attention": 8, "bos_token_id": 2, "eos_token_id": 3, "cls_token_id": 2, "sep_token_id": 3},
+    "deberta-v2": {"relative_attention": True, "pos_att_type": ["p2c", "c2p"]},
+    "mpnet": {"pad_token_id": 1},
+    "roberta": {"pad_token_id": 1, "type_vocab_size": 1},
+    "xlm-roberta": {"pad_token_id": 1, "type_vocab_size": 1},
+}
+
+
+def save_encoder(folder, family, **settings):
+    # Large weights make attention far from uniform, so a wrong mask or position shows.
+    common = {
+        "vocab_size": len(VOCABULARY),
+        "pad_token_id": 0,
+        "max_position_embeddings": 130,
+        "initializer_range": 0.2,
+    }
+    config = AutoConfig.for_model(family, **SIZES | common | FAMILY_SETTINGS.get(family, {}) | settings)
+    torch.manual_seed(0)
+    AutoModel.from_config(config).save_pretrained(folder)
+    BertTokenizer(vocab={word: number for number, word in enumerate(VOCABULARY)}).save_pretrained(folder)
+    return str(folder)
+
+
+def tiny_model(encoder, **options):
+    """A hierarchy model in fp32 whose head has no zero weights, as after training."""
+    torch.manual_seed(1)
+    model = HierarchyModel.from_encoder(
+        encoder, **{"paths": PATHS, "precision": "fp32", "token_dropout": 0.0} | options
+    )
+    model.head.adapt(model.embed(TEXTS))
+    with torch.no_grad():
+        for parameter in model.head.parameters():
+            parameter += 0.05 * torch.randn_like(parameter)
+    return model
+
+
+def batch_of(model, inputs):
+    columns = model.preprocess(inputs)
+    return model.collate([dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)])
