@@ -35,7 +35,7 @@ def ours(flags: list[str], options: Namespace) -> Result:
     with tempfile.TemporaryDirectory() as folder:
         named = files(options) | {"model_name_or_path": options.encoder, "output_dir": folder}
         words = ["train", "hierarchy", *flags, *(f"--{name}={value}" for name, value in named.items())]
-        command = [Path(sys.executable).with_name("accelerate"), "launch", RUN_TASK, *words]
+        command: list[str | Path] = [Path(sys.executable).with_name("accelerate"), "launch", RUN_TASK, *words]
         scores = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
     return scores["validation"]["path_accuracy"], scores["test"]["path_accuracy"], " ".join(flags) or "none"
 
@@ -44,7 +44,7 @@ def linear_svm(frozen: bool, options: Namespace) -> Result:
     splits = read_splits(**files(options))
     parts = [rows for rows in (splits.train, splits.validation, splits.test) if rows is not None]
     if frozen:
-        encoder = HierarchyModel.from_encoder(options.encoder, paths=[["a"], ["b"]]).to(DEVICE)  # type: ignore[arg-type]
+        encoder = HierarchyModel.from_encoder(options.encoder, paths=[["a"], ["b"]]).to(DEVICE)
         vectors = [torch.nn.functional.normalize(encoder.embed(rows["input"][:])).numpy() for rows in parts]
     else:
         tfidf = TfidfVectorizer(sublinear_tf=True).fit(splits.train["input"][:])

@@ -45,7 +45,10 @@ def usual_columns(table: Table, names: Sequence[str]) -> list[str]:
 
 def missing_column(table: Table, problem: str, flag: str) -> UserError:
     present = ", ".join(repr(column[:40]) for column in table.columns[:30]) or "none"
-    return UserError(f"{table.name}: {problem} Its columns are: {present}. Choose with --{flag}.")
+    advice = f"Choose with --{flag}."
+    if len(table.columns) == 1:
+        advice += " The first line must be the header, with commas in a .csv file and tabs in a .tsv."
+    return UserError(f"{table.name}: {problem} Its columns are: {present}. {advice}")
 
 
 def cell_text(value: Any) -> str:

@@ -24,10 +24,12 @@ def head_arguments(rows: int) -> dict[str, Any]:
 
 def fine_tuning_arguments(rows: int, encoder_width: int) -> dict[str, Any]:
     """Fewer passes over more rows, and a lower rate for a wider encoder."""
+    batch = 16 if rows < 4000 else 32
+    rate = 1e-4 * (batch / 16) ** 0.5 * (384 / encoder_width) ** 1.5
     return {
-        "per_device_train_batch_size": 16 if rows < 4000 else 32,
-        "num_train_epochs": round(_clamp(math.sqrt(100_000 / rows), 2, 5)),
-        "learning_rate": float(f"{min(1e-4 * (384 / encoder_width) ** 1.5, 1e-3):.2g}"),
+        "per_device_train_batch_size": batch,
+        "num_train_epochs": round(_clamp(math.sqrt(200_000 / rows), 2, 5)),
+        "learning_rate": float(f"{min(rate, 1e-3):.2g}"),
         "warmup_steps": 0.1,
         "weight_decay": 0.01,
     }

@@ -10,8 +10,6 @@ import transformers
 
 
 def configure_process() -> None:
-    # Huge pages spare a CPU step most of its page faults. PyTorch reads this at its first large allocation.
-    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     if _launcher_limited_threads():
         torch.set_num_threads(usable_cores())
     transformers.logging.disable_progress_bar()

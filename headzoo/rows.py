@@ -38,6 +38,8 @@ def read_labelled(task: Task[ColumnsT], table: Table, columns: ColumnsT, *, requ
             targets.append(target)
     if required and not targets:
         raise UserError(f"{table.name}: no row has a label in {', '.join(columns.label_columns or [])}")
+    if targets and not any(inputs):
+        raise UserError(f"{table.name}: no row has a text in {', '.join(columns.text_columns or [])}")
     if unlabelled:
         places = ", ".join(unlabelled[:5]) + (", ..." if len(unlabelled) > 5 else "")
         log.warning("%s: left out %d rows that have no label (%s)", table.name, len(unlabelled), places)

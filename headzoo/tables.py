@@ -169,7 +169,7 @@ def _delimited(path: Path, records: Iterator[tuple[int, list[str]]], advice: str
 
     def rows() -> Iterator[tuple[str, Row]]:
         for number, cells in records:
-            if not cells and len(header) > 1:
+            if len(cells) < 2 <= len(header) and not "".join(cells).strip():
                 continue
             cells = cells or [""]  # with one column, a blank line is an empty cell
             if len(cells) != len(header):

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
-from typing import Any, ClassVar, Self, cast
+from typing import Any, Self, cast
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +17,7 @@ from .encoder import (
     encode_tokens,
     encoder_arguments,
     encoder_precision,
+    load_encoder,
     load_tokenizer,
     position_limit,
     set_dropout,
@@ -51,7 +52,7 @@ class HeadzooModel(PreTrainedModel):
     """A task subclasses this with a config class, `build_head` and `postprocess`."""
 
     config: HeadzooConfig
-    config_class: ClassVar[type[HeadzooConfig]]
+    config_class: type[HeadzooConfig]
     base_model_prefix = "headzoo"
     supports_gradient_checkpointing = True
     _supports_sdpa = True
@@ -93,9 +94,7 @@ class HeadzooModel(PreTrainedModel):
 
         text_config.dtype = torch.float32
         model = cls(config)
-        model.encoder = AutoModel.from_pretrained(
-            name_or_path, config=text_config, dtype=torch.float32, **encoder_arguments(text_config)
-        )
+        model.encoder = load_encoder(name_or_path, text_config)
         config.text_config = model.encoder.config
         config.text_config.name_or_path = ""  # it may be a local path, and the saved model does not need it
         model.tokenizer = tokenizer

@@ -7,7 +7,15 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import MODEL_MAPPING, AutoTokenizer, PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
+from transformers import (
+    MODEL_MAPPING,
+    AutoModel,
+    AutoTokenizer,
+    PreTrainedConfig,
+    PreTrainedModel,
+    PreTrainedTokenizerBase,
+)
+from transformers.utils import logging
 
 from .attention import FLAT_ATTENTION, SIZE_STEP, Packing, length_groups
 
@@ -42,6 +50,21 @@ def set_dropout(config: PreTrainedConfig, hidden: float, attention: float) -> No
     for name, value in config.to_dict().items():
         if ("dropout" in name or name.endswith("pdrop")) and isinstance(value, float):
             setattr(config, name, attention if "att" in name else hidden)
+
+
+def load_encoder(name_or_path: Any, config: PreTrainedConfig) -> PreTrainedModel:
+    """Pretrained weights in fp32. The stock report is muted: a pooler or a pretraining head is always left over."""
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    try:
+        encoder, report = AutoModel.from_pretrained(
+            name_or_path, config=config, dtype=torch.float32, output_loading_info=True, **encoder_arguments(config)
+        )
+    finally:
+        logging.set_verbosity(verbosity)
+    if missing := [name for name in report["missing_keys"] if "pooler" not in name]:
+        raise ValueError(f"its weights lack {min(missing)}")
+    return encoder
 
 
 def load_tokenizer(name_or_path: Any, config: PreTrainedConfig, **hub: Any) -> PreTrainedTokenizerBase:

@@ -17,8 +17,8 @@ SOLVER_STEPS = 40
 SOLVER_TOLERANCE = 1e-2
 SOLVER_CLASSES = 128  # solved at once; this bounds memory at rows x 128
 # A normal prior on the blend. It decides where validation rows are few, and stands alone where there are none.
-PRIOR_BLEND = torch.tensor([0.8, 6.0])
-PRIOR_SPREAD = torch.tensor([0.25, 3.0])
+PRIOR_BLEND = (0.8, 6.0)
+PRIOR_SPREAD = (0.25, 3.0)
 
 
 def fit_lexicon(model: HeadzooModel, inputs: Sequence[Any], labels: Tensor, classes: int) -> Lexicon:
@@ -34,7 +34,7 @@ def fit_lexicon(model: HeadzooModel, inputs: Sequence[Any], labels: Tensor, clas
     lexicon = Lexicon(vocabulary, size, classes)
     lexicon.slots[tokens] = torch.arange(1, size + 1)
     lexicon.idf[1:] = ((1 + len(inputs)) / (1 + in_rows[tokens])).log() + 1
-    lexicon.blend.copy_(PRIOR_BLEND)
+    lexicon.blend.copy_(torch.tensor(PRIOR_BLEND))
     parts = []
     for ids, real in batches:
         slots, shares = lexicon.shares(ids, real)
@@ -54,12 +54,13 @@ def fit_lexicon(model: HeadzooModel, inputs: Sequence[Any], labels: Tensor, clas
 def fit_blend(lexicon: Lexicon, model: HeadzooModel, inputs: Sequence[Any], labels: Tensor, logits: Tensor) -> Tensor:
     """Set the two factors that make the validation labels likeliest. Takes the head's logits; returns the blend."""
     scores = torch.cat([lexicon.scores(ids, real) for ids, real in _token_batches(model, inputs)])
+    prior, spread = torch.tensor(PRIOR_BLEND), torch.tensor(PRIOR_SPREAD)
     offset = torch.zeros(2, requires_grad=True)  # from the prior's mean, in units of its spread
     optimizer = torch.optim.LBFGS([offset], line_search_fn="strong_wolfe")
 
     def objective() -> Tensor:
         optimizer.zero_grad()
-        head, lexical = PRIOR_BLEND + PRIOR_SPREAD * offset
+        head, lexical = prior + spread * offset
         blended = head * logits + lexical * scores
         loss = torch.nn.functional.cross_entropy(blended, labels, ignore_index=IGNORED_LABEL, reduction="sum")
         loss = loss + offset.square().sum() / 2
@@ -67,7 +68,7 @@ def fit_blend(lexicon: Lexicon, model: HeadzooModel, inputs: Sequence[Any], labe
         return loss
 
     optimizer.step(objective)
-    lexicon.blend.copy_((PRIOR_BLEND + PRIOR_SPREAD * offset.detach()).clamp(min=0))
+    lexicon.blend.copy_((prior + spread * offset.detach()).clamp(min=0))
     return lexicon.blend[0] * logits + lexicon.blend[1] * scores
 
 

@@ -131,7 +131,7 @@ def test_bare_quotes_in_tsv_swallow_no_row(tmp_path):
 
 
 def test_csv_keeps_line_breaks_long_cells_and_spaces_after_commas(tmp_path):
-    path = written(tmp_path, "a.csv", f'label, text\nA, "a,\n\nb"\n\nB,{"x" * 200_000}\n')
+    path = written(tmp_path, "a.csv", f'label, text\nA, "a,\n\nb"\n\n  \nB,{"x" * 200_000}\n')
     assert read(path) == (["a,\n\nb", "x" * 200_000], [["A"], ["B"]])
 
 
@@ -156,6 +156,8 @@ def test_rows_without_a_label_are_reported(tmp_path, caplog, monkeypatch):
     [
         ("a.csv", "", "a.csv: the file is empty"),
         ("a.csv", "text,label\n", "no row has a label"),
+        ("a.csv", "text,label\n,A\n,B\n", "no row has a text"),
+        ("a.csv", "text;label\na;A\n", "with commas in a .csv file"),
         ("a.csv", 'text,label\n"a\nb",A\nc,d,B\n', "a.csv, line 4: 3 cells, but the header has 2"),
         ("a.csv", 'text,label\na,A\n"b,B\nc,C\n', "a.csv, line 3: a quote is not closed"),
         ("a.csv", "text,l1,l2,l3\na,A,b,c\nb,A,,c\n", "a.csv, line 3: a gap .* level 2 is empty"),

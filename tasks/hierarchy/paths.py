@@ -80,7 +80,7 @@ def _split(cell: Any, separator: str | None) -> Sequence[Any]:
 @lru_cache(maxsize=1 << 16)
 def name_key(name: str) -> str:
     """Names that differ only in case, spacing or Unicode form are one label."""
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def path_key(path: Iterable[str]) -> LabelPath:
