@@ -49,7 +49,9 @@ class RunOptions:
     dataset_name: str | None = option(None, "A Hub data set, in place of the files.")
     dataset_config_name: str | None = option(None, "Its configuration, if it has several.")
     validation_fraction: float | None = option(
-        None, "Share of the training rows to hold out (default: 0.1, up to 2,000 rows). 0 for none.", within=(0, 0.9)
+        None,
+        "Share of the training rows to hold out (default: 0.1, less of a large file). 0 for none.",
+        within=(0, 0.9),
     )
     train_fraction: float = option(1.0, "Use this random share of the training file.", within=(1e-9, 1))
     max_train_samples: int | None = option(None, "Use at most this many of its rows, at random.", within=(2, MANY))

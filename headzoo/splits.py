@@ -10,6 +10,7 @@ from typing import Any
 from datasets import Dataset
 
 from headzoo.columns import Columns
+from headzoo.defaults import validation_rows
 from headzoo.errors import UserError
 from headzoo.options import Settings
 from headzoo.rows import read_labelled, resolve_columns
@@ -17,8 +18,6 @@ from headzoo.tables import Source, Table, open_hub_dataset, open_table
 
 log = logging.getLogger(__name__)
 SPLITS = ("train", "validation", "test")
-VALIDATION_FRACTION = 0.1
-MAX_VALIDATION_ROWS = 2000  # enough to choose a model by; further rows are worth more in training
 
 
 @dataclass
@@ -48,10 +47,10 @@ def load_splits(settings: Settings, given: Mapping[str, Source]) -> Splits:
 
     validation = rows.get("validation")
     if validation is None:
-        size = min(len(train) * VALIDATION_FRACTION, MAX_VALIDATION_ROWS)
-        size = size if run.validation_fraction is None else len(train) * run.validation_fraction
+        share = run.validation_fraction
+        size = validation_rows(len(train)) if share is None else round(len(train) * share)
         groups = [_duplicate_key(value) for value in train["input"][:]]
-        held = hold_out(groups, [task.stratum(target) for target in train["target"][:]], round(size), chance)
+        held = hold_out(groups, [task.stratum(target) for target in train["target"][:]], size, chance)
         if held:
             validation = train.select(sorted(held))
             train = train.select([row for row in range(len(train)) if row not in held])

@@ -211,4 +211,5 @@ def test_defaults_follow_the_data_and_the_encoder():
         assert small[name] > large[name]
     for rows in (2, 20, 200, 2000, 200_000):
         head = defaults.head_arguments(rows)
-        assert head["num_train_epochs"] * rows / head["per_device_train_batch_size"] >= 200
+        assert head["num_train_epochs"] * rows / head["per_device_train_batch_size"] >= 500
+    assert [defaults.validation_rows(rows) for rows in (200, 8000, 20_000, 200_000)] == [20, 500, 1000, 2000]
