@@ -28,7 +28,7 @@ class HierarchyConfig(HeadzooConfig):
         "tree: a GRU over the text and the labels' names; decoder: the original GRU decoder; mlp: one MLP a level.",
         choices=("tree", "decoder", "mlp"),
     )
-    token_dropout: float = option(0.5, TOKEN_DROPOUT_HELP, within=(0, 0.9))  # a topic survives missing words
+    token_dropout: float = option(0.6, TOKEN_DROPOUT_HELP, within=(0, 0.9))  # a topic survives missing words
     label_smoothing_factor: float = option(0.0, "Label smoothing in the head's cross-entropies.", within=(0, 1))
     state_size: int = option(32, "Width of the GRU.", within=(1, 4096), only=TREE)
     head_dropout: float = option(0.2, "Dropout on the text vector.", within=(0, 1), only=TREE)

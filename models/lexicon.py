@@ -8,6 +8,8 @@ to learn from.
 import torch
 from torch import Tensor, nn
 
+SCORE_FLOOR = 0.02  # scores estimate probabilities, but roughly: none may rule a class out
+
 
 class Lexicon(nn.Module):
     """Holds buffers only. Slot 0 stands for every token that has no weights."""
@@ -15,14 +17,16 @@ class Lexicon(nn.Module):
     slots: Tensor  # (vocabulary,): each token's row below
     idf: Tensor  # (size + 1,)
     weights: Tensor  # (size + 1, classes)
-    blend: Tensor  # (2,): the factors of the head's logits and of these scores
+    log_counts: Tensor  # (classes,): of the training rows
+    blend: Tensor  # (3,): the factors of `terms`
 
     def __init__(self, vocabulary: int, size: int, classes: int) -> None:
         super().__init__()
         self.register_buffer("slots", torch.zeros(vocabulary, dtype=torch.long))
         self.register_buffer("idf", torch.zeros(size + 1))
         self.register_buffer("weights", torch.zeros(size + 1, classes))
-        self.register_buffer("blend", torch.tensor([1.0, 0.0]))
+        self.register_buffer("log_counts", torch.zeros(classes))
+        self.register_buffer("blend", torch.tensor([1.0, 0.0, 0.0]))
 
     def shares(self, input_ids: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
         """Each token's slot and share. A slot's shares add up to its entry in the row's unit TF-IDF vector."""
@@ -37,5 +41,9 @@ class Lexicon(nn.Module):
         slots, shares = self.shares(input_ids, real)
         return nn.functional.embedding_bag(slots, self.weights, per_sample_weights=shares, mode="sum")
 
+    def terms(self, logits: Tensor, scores: Tensor) -> Tensor:
+        """(rows, classes, 3), for a product of experts. Both know how common a class is; the last can undo that."""
+        return torch.stack([logits, (scores.clamp(min=0) + SCORE_FLOOR).log(), self.log_counts.expand_as(logits)], -1)
+
     def forward(self, logits: Tensor, input_ids: Tensor, real: Tensor) -> Tensor:
-        return self.blend[0] * logits + self.blend[1] * self.scores(input_ids, real)
+        return (self.terms(logits, self.scores(input_ids, real)) * self.blend).sum(-1)

@@ -17,8 +17,8 @@ SOLVER_STEPS = 40
 SOLVER_TOLERANCE = 1e-2
 SOLVER_CLASSES = 128  # solved at once; this bounds memory at rows x 128
 # A normal prior on the blend. It decides where validation rows are few, and stands alone where there are none.
-PRIOR_BLEND = (0.8, 6.0)
-PRIOR_SPREAD = (0.25, 3.0)
+PRIOR_BLEND = (0.75, 0.9, -0.3)
+PRIOR_SPREAD = (0.25, 0.5, 0.5)
 
 
 def fit_lexicon(model: HeadzooModel, inputs: Sequence[Any], labels: Tensor, classes: int) -> Lexicon:
@@ -34,6 +34,7 @@ def fit_lexicon(model: HeadzooModel, inputs: Sequence[Any], labels: Tensor, clas
     lexicon = Lexicon(vocabulary, size, classes)
     lexicon.slots[tokens] = torch.arange(1, size + 1)
     lexicon.idf[1:] = ((1 + len(inputs)) / (1 + in_rows[tokens])).log() + 1
+    lexicon.log_counts.copy_(labels.bincount(minlength=classes).clamp(min=1).log())
     lexicon.blend.copy_(torch.tensor(PRIOR_BLEND))
     parts = []
     for ids, real in batches:
@@ -52,24 +53,25 @@ def fit_lexicon(model: HeadzooModel, inputs: Sequence[Any], labels: Tensor, clas
 
 
 def fit_blend(lexicon: Lexicon, model: HeadzooModel, inputs: Sequence[Any], labels: Tensor, logits: Tensor) -> Tensor:
-    """Set the two factors that make the validation labels likeliest. Takes the head's logits; returns the blend."""
+    """Set the factors that make the validation labels likeliest. Takes the head's logits; returns the blend."""
     scores = torch.cat([lexicon.scores(ids, real) for ids, real in _token_batches(model, inputs)])
+    terms = lexicon.terms(logits, scores)
     prior, spread = torch.tensor(PRIOR_BLEND), torch.tensor(PRIOR_SPREAD)
-    offset = torch.zeros(2, requires_grad=True)  # from the prior's mean, in units of its spread
+    offset = torch.zeros(3, requires_grad=True)  # from the prior's mean, in units of its spread
     optimizer = torch.optim.LBFGS([offset], line_search_fn="strong_wolfe")
 
     def objective() -> Tensor:
         optimizer.zero_grad()
-        head, lexical = prior + spread * offset
-        blended = head * logits + lexical * scores
+        blended = terms @ (prior + spread * offset)
         loss = torch.nn.functional.cross_entropy(blended, labels, ignore_index=IGNORED_LABEL, reduction="sum")
         loss = loss + offset.square().sum() / 2
         loss.backward()
         return loss
 
     optimizer.step(objective)
-    lexicon.blend.copy_((prior + spread * offset.detach()).clamp(min=0))
-    return lexicon.blend[0] * logits + lexicon.blend[1] * scores
+    lexicon.blend.copy_(prior + spread * offset.detach())
+    lexicon.blend[:2].clamp_(min=0)
+    return terms @ lexicon.blend
 
 
 def _token_batches(model: HeadzooModel, inputs: Sequence[Any]) -> Iterator[tuple[Tensor, Tensor]]:

@@ -45,10 +45,10 @@ def test_the_blend_leans_on_whichever_model_is_right(encoder, rows):
     lexicon = fitting.fit_lexicon(model, texts, labels, len(PATHS))
     noise = 3 * torch.randn(len(texts), len(PATHS))
     fitting.fit_blend(lexicon, model, texts, labels, noise)
-    assert lexicon.blend[0] < 0.3 and lexicon.blend[1] > 6
+    assert lexicon.blend[0] < 0.3 and lexicon.blend[1] > 1.5
     others = labels.roll(1)
     fitting.fit_blend(lexicon, model, texts, others, 3 * torch.eye(len(PATHS))[others])
-    assert lexicon.blend[0] > 1 and lexicon.blend[1] < 2
+    assert lexicon.blend[0] > 1 and lexicon.blend[1] < 0.3
 
 
 def test_a_lexicon_adds_to_the_logits_and_survives_save_and_load(encoder, rows, tmp_path):
@@ -59,7 +59,8 @@ def test_a_lexicon_adds_to_the_logits_and_survives_save_and_load(encoder, rows, 
     model.save_pretrained(tmp_path)
     loaded = AutoModel.from_pretrained(tmp_path)
     torch.testing.assert_close(dict(loaded.named_buffers()), dict(model.named_buffers()), atol=0, rtol=0)
-    expected = lexicon.blend[0] * plain + lexicon.blend[1] * scores_of(lexicon, model, TEXTS)
+    lexical = (scores_of(lexicon, model, TEXTS).relu() + 0.02).log()
+    expected = 0.75 * plain + 0.9 * lexical - 0.3 * rows[1].bincount().log()
     torch.testing.assert_close(loaded(**batch).logits, expected)
     half = AutoModel.from_pretrained(tmp_path, dtype=torch.bfloat16)
     torch.testing.assert_close(half(**batch).logits, expected, atol=1, rtol=0)
