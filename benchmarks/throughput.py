@@ -48,7 +48,7 @@ def one_epoch(name: str, options: Namespace, folder: str) -> float:
 
 def main() -> None:
     parser = data_parser(__doc__)
-    parser.add_argument("--rows", type=int, default=1600)
+    parser.add_argument("--rows", type=int, default=6400, help="With fewer, the peer groups lengths less well.")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--only", help=SUPPRESS)
     options = parser.parse_args()
