@@ -15,12 +15,12 @@ from headzoo.models.base import HeadzooModel
 from headzoo.models.config import HeadzooConfig
 
 WARMUP_CHECKPOINTS = "checkpoint-head"
-CHECKPOINTS = (WARMUP_CHECKPOINTS, "checkpoint-[0-9]*")
+NUMBERED_CHECKPOINTS = "checkpoint-[0-9]*"
 MODEL_FILES = ("config.json", "*.safetensors", "pytorch_model*.bin", "tokenizer*.json", "recipe.yaml", "metrics.json")
 LOAD_ERRORS = (OSError, ValueError, RuntimeError, ImportError, SafetensorError)
 
 
-def _find(folder: Path, patterns: tuple[str, ...]) -> list[Path]:
+def _find(folder: Path, *patterns: str) -> list[Path]:
     return [path for pattern in patterns for path in sorted(folder.glob(pattern))]
 
 
@@ -31,18 +31,19 @@ def check_output_dir(folder: Path, *, overwrite: bool, resume: bool) -> None:
         raise UserError(f"cannot save to {folder}: {existing} is not a writable folder")
     if overwrite:
         return
-    if found := _find(folder, MODEL_FILES):
+    if found := _find(folder, *MODEL_FILES):
         raise UserError(
             f"{folder} already holds {found[0].name}. Choose another --output_dir, or add --overwrite_output_dir."
         )
-    if not resume and (found := _find(folder, CHECKPOINTS[1:])):
+    if not resume and (found := _find(folder, NUMBERED_CHECKPOINTS)):
         raise UserError(
             f"{folder} holds an unfinished run. Add --resume_from_checkpoint {found[-1]}, or --overwrite_output_dir."
         )
 
 
 def remove_checkpoints(folder: Path, *, keep_numbered: bool = False) -> None:
-    for path in _find(folder, CHECKPOINTS[:1] if keep_numbered else CHECKPOINTS):
+    numbered = [] if keep_numbered else _find(folder, NUMBERED_CHECKPOINTS)
+    for path in _find(folder, WARMUP_CHECKPOINTS) + numbered:
         shutil.rmtree(path)
 
 

@@ -73,7 +73,7 @@ class Training:
         else:
             rate = defaults.HEAD_JOINT_RATE if run.head_learning_rate is None else run.head_learning_rate
             arguments = defaults.fine_tuning_arguments(rows, model.config.text_config.hidden_size) | given
-            self.main = Stage("fine_tuning", dict(arguments), rate, run.early_stopping_patience)
+            self.main = Stage("fine_tuning", arguments, rate, run.early_stopping_patience)
             if run.head_warmup_epochs != 0:
                 warmup = defaults.head_arguments(min(rows, defaults.MAX_WARMUP_ROWS))
                 warmup["num_train_epochs"] = run.head_warmup_epochs or warmup["num_train_epochs"]
