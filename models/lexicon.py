@@ -1,8 +1,8 @@
 """A linear model on TF-IDF weighted tokens, blended into a classifier's logits.
 
 A pooled vector blurs rare, telling words such as brand names, and these are what a linear model on counts does best.
-It is fitted apart from the head: trained together, it learns the training rows by heart and leaves the head no errors
-to learn from.
+It is fitted apart from the head: trained together, it could learn the training rows by heart and leave the head no
+errors to learn from.
 """
 
 import torch
