@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import psutil
 import torch
 import transformers
@@ -24,35 +25,66 @@ MAX_TOKENS = 256
 
 def data_parser(description: str | None) -> ArgumentParser:
     parser = ArgumentParser(description=description)
-    parser.add_argument("--train_file", type=Path, required=True, help="A hierarchy file with the usual column names.")
+    parser.add_argument("--task", choices=TASKS, default="hierarchy")
+    parser.add_argument("--train_file", type=Path, required=True, help="With the usual column names.")
     parser.add_argument("--encoder", default=RunOptions.model_name_or_path)
     return parser
 
 
-def read_splits(**options: Any) -> Splits:
-    """The very rows that `headzoo train hierarchy` trains, validates and tests on."""
-    return load_splits(make_settings(TASKS["hierarchy"], {}, options), {})
+def read_splits(task: str, **options: Any) -> Splits:
+    """The very rows that `headzoo train TASK` trains, validates and tests on."""
+    return load_splits(make_settings(TASKS[task], {}, options), {})
 
 
-def classes(rows: Dataset) -> list[str]:
-    """Each path as one flat class, which is all that the peers can take."""
-    return [" > ".join(path) for path in rows["target"][:]]
+class Classes:
+    """Each distinct target as one flat class, which is all that the peers can take, and headzoo's metrics on them."""
+
+    def __init__(self, task: str, splits: Splits) -> None:
+        self.task = TASKS[task]
+        targets = splits.train["target"][:]
+        self.config = self.task.model_class.config_class(**self.task.label_space(targets, splits.columns))
+        by_name = {str(target): target for target in sorted(targets)}
+        self.targets = list(by_name.values())
+        self._numbers = {name: number for number, name in enumerate(by_name)}
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def numbers(self, rows: Dataset) -> list[int]:
+        return [self._numbers.get(str(target), -100) for target in rows["target"][:]]
+
+    def score(self, probabilities: np.ndarray, rows: Dataset) -> dict[str, float]:
+        """The answer is the likeliest class. A `rating` is the mean, which has the lower squared error."""
+        answers = [self.targets[number] for number in probabilities.argmax(1)]
+        predictions = [{"path": answer, "label": answer} for answer in answers]
+        if self.task.name == "rating":
+            for prediction, mean in zip(predictions, probabilities @ self.targets, strict=True):
+                prediction["rating"] = mean
+        return self.task.score(self.config, predictions, rows["target"][:])
 
 
 class Stock:
     """`AutoModelForSequenceClassification` under the stock Trainer, tuned by its arguments."""
 
-    def __init__(self, encoder: str, train: Dataset, **model_options: Any) -> None:
+    def __init__(self, encoder: str, classes: Classes, train: Dataset, **model_options: Any) -> None:
         self.tokenizer = AutoTokenizer.from_pretrained(encoder)
-        self.numbers = {name: number for number, name in enumerate(sorted(set(classes(train))))}
         self.model = AutoModelForSequenceClassification.from_pretrained(
-            encoder, num_labels=len(self.numbers), **model_options
+            encoder, num_labels=len(classes), **model_options
         )
-        self.train = self.features(train)
+        self.train = self.features(train).add_column("labels", classes.numbers(train))
 
     def features(self, rows: Dataset) -> Dataset:
-        tokens = self.tokenizer(rows["input"][:], truncation=True, max_length=MAX_TOKENS)
-        return Dataset.from_dict({**tokens, "labels": [self.numbers.get(name, -100) for name in classes(rows)]})
+        inputs = rows["input"][:]
+        texts = [inputs] if isinstance(inputs[0], str) else map(list, zip(*inputs, strict=True))
+        return Dataset.from_dict(dict(self.tokenizer(*texts, truncation=True, max_length=MAX_TOKENS)))
+
+    def probabilities(self, trainer: Trainer, rows: Dataset) -> np.ndarray:
+        """In batches sorted by length. The Trainer's own length grouping would lose the order of the rows."""
+        features = self.features(rows)
+        order = np.argsort([len(ids) for ids in features["input_ids"][:]])
+        trainer.args.train_sampling_strategy = "sequential"
+        logits = torch.as_tensor(trainer.predict(features.select(order)).predictions)
+        return logits.softmax(1).numpy()[order.argsort()]
 
     def trainer(self, output_dir: str, **arguments: Any) -> Trainer:
         tuned: dict[str, Any] = {

@@ -1,12 +1,14 @@
-"""Path accuracy on a test file, and the time it took, beside linear models and the stock Trainer on the same rows."""
+"""Scores on a test file, and the time they took, beside linear models and the stock Trainer on the same rows."""
 
 import json
+import shlex
 import subprocess
 import sys
 import tempfile
 import time
 from argparse import Namespace
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
@@ -17,67 +19,87 @@ import torch
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.svm import LinearSVC
 
-from benchmarks.common import DEVICE, Stock, classes, data_parser, print_table, read_splits
+from benchmarks.common import DEVICE, Classes, Stock, data_parser, print_table, read_splits
 from headzoo.models.hierarchy import HierarchyModel
+from headzoo.splits import Splits
+from headzoo.tasks import TASKS
 
 RUN_TASK = Path(__file__).parent.parent / "run_task.py"
 SVM_COSTS = (0.3, 1, 3)
-Result = tuple[float, float, str]  # validation accuracy, test accuracy, settings
+Result = tuple[dict[str, float], dict[str, float], str]  # validation scores, test scores, settings
 
 
-def files(options: Namespace) -> dict[str, Any]:
-    given = {name: getattr(options, name) for name in ("train_file", "test_file", "max_train_samples", "seed")}
-    return {name: value for name, value in given.items() if value is not None}
+def data_options(options: Namespace) -> dict[str, Any]:
+    names = ("train_file", "test_file", "max_train_samples", "seed")
+    return {name: value for name in names if (value := getattr(options, name)) is not None}
 
 
-def ours(flags: list[str], options: Namespace) -> Result:
+def ours(flags: str, options: Namespace) -> Result:
     """The whole command, as a user types it."""
     with tempfile.TemporaryDirectory() as folder:
-        named = files(options) | {"model_name_or_path": options.encoder, "output_dir": folder}
-        words = ["train", "hierarchy", *flags, *(f"--{name}={value}" for name, value in named.items())]
+        named = data_options(options) | {"model_name_or_path": options.encoder, "output_dir": folder}
+        words = ["train", options.task, *(f"--{name}={value}" for name, value in named.items()), *shlex.split(flags)]
         command: list[str | Path] = [Path(sys.executable).with_name("accelerate"), "launch", RUN_TASK, *words]
         scores = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
-    return scores["validation"]["path_accuracy"], scores["test"]["path_accuracy"], " ".join(flags) or "none"
+    return scores["validation"], scores["test"], flags or "none"
+
+
+def peer_rows(options: Namespace) -> tuple[Splits, Classes, list[Any]]:
+    splits = read_splits(options.task, **data_options(options))
+    return splits, Classes(options.task, splits), [splits.validation, splits.test]
+
+
+def best(results: Sequence[Result], options: Namespace) -> Result:
+    task = TASKS[options.task]
+    return (max if task.greater_is_better else min)(results, key=lambda result: result[0][task.main_metric])
+
+
+def most_common(options: Namespace) -> Result:
+    splits, classes, held = peer_rows(options)
+    [(number, _)] = Counter(classes.numbers(splits.train)).most_common(1)
+    answer = np.eye(1, len(classes), number)
+    validation, test = (classes.score(answer.repeat(len(rows), 0), rows) for rows in held)
+    return validation, test, f"always {classes.targets[number]}"
 
 
 def linear_svm(frozen: bool, options: Namespace) -> Result:
-    splits = read_splits(**files(options))
-    parts = [rows for rows in (splits.train, splits.validation, splits.test) if rows is not None]
+    splits, classes, held = peer_rows(options)
+    texts = [[v if isinstance(v, str) else "\n".join(v) for v in rows["input"][:]] for rows in (splits.train, *held)]
     if frozen:
         encoder = HierarchyModel.from_encoder(options.encoder, paths=[["a"], ["b"]]).to(DEVICE)
-        vectors = [torch.nn.functional.normalize(encoder.embed(rows["input"][:])).numpy() for rows in parts]
+        train, *vectors = (torch.nn.functional.normalize(encoder.embed(part)).numpy() for part in texts)
     else:
-        tfidf = TfidfVectorizer(sublinear_tf=True).fit(splits.train["input"][:])
-        vectors = [tfidf.transform(rows["input"][:]) for rows in parts]
-    train, validation, test = zip(vectors, map(classes, parts), strict=True)
-    fitted = [LinearSVC(C=cost, dual=True, random_state=0).fit(*train) for cost in SVM_COSTS]
-    best = max(fitted, key=lambda svm: svm.score(*validation))
-    return best.score(*validation), best.score(*test), f"C={best.C}, best of {len(fitted)}"
+        train, *vectors = map(TfidfVectorizer(sublinear_tf=True).fit(texts[0]).transform, texts)
+    results = []
+    for cost in SVM_COSTS:
+        svm = LinearSVC(C=cost, dual=True, random_state=0).fit(train, classes.numbers(splits.train))
+        answers = (np.arange(len(classes)) == svm.predict(part)[:, None] for part in vectors)
+        validation, test = map(classes.score, answers, held)
+        results.append((validation, test, f"C={cost}, best of {len(SVM_COSTS)}"))
+    return best(results, options)
 
 
 def stock_trainer(options: Namespace) -> Result:
-    splits = read_splits(**files(options))
-    assert splits.validation is not None and splits.test is not None
+    splits, classes, held = peer_rows(options)
     results = []
     for rate in options.stock_rates:
         torch.manual_seed(0)
-        stock = Stock(options.encoder, splits.train, attn_implementation="eager")
+        stock = Stock(options.encoder, classes, splits.train, attn_implementation="eager")
         with tempfile.TemporaryDirectory() as folder:
-            arguments = {"learning_rate": rate, "num_train_epochs": options.stock_epochs, "warmup_steps": 0.1}
-            trainer = stock.trainer(folder, **arguments)
+            trainer = stock.trainer(folder, learning_rate=rate, num_train_epochs=options.stock_epochs, warmup_steps=0.1)
             trainer.train()
-            outputs = [trainer.predict(stock.features(rows)) for rows in (splits.validation, splits.test)]
-        validation, test = (float(np.mean(np.argmax(out.predictions, axis=1) == out.label_ids)) for out in outputs)
+            validation, test = (classes.score(stock.probabilities(trainer, rows), rows) for rows in held)
         results.append((validation, test, f"{options.stock_epochs} epochs, rate {rate}"))
-    return max(results, key=lambda result: result[0])
+    return best(results, options)
 
 
 SYSTEMS: dict[str, Callable[[Namespace], Result]] = {
-    "headzoo": partial(ours, []),
-    "headzoo-frozen": partial(ours, ["--freeze_encoder"]),
+    "headzoo": partial(ours, ""),
+    "headzoo-frozen": partial(ours, "--freeze_encoder"),
     "tfidf-svm": partial(linear_svm, False),
     "frozen-svm": partial(linear_svm, True),
     "stock-trainer": stock_trainer,
+    "most-common": most_common,
 }
 
 
@@ -86,25 +108,22 @@ def main() -> None:
     parser.add_argument("--test_file", type=Path, required=True)
     parser.add_argument("--max_train_samples", type=int)
     parser.add_argument("--seed", type=int)
-    parser.add_argument("--systems", nargs="+", choices=SYSTEMS, default=list(SYSTEMS))
+    parser.add_argument("--systems", nargs="*", choices=SYSTEMS, default=list(SYSTEMS))
+    parser.add_argument("--variant", action="append", default=[], help="Also run headzoo as in --variant='--flag X'.")
+    parser.add_argument("--metrics", nargs="+", help="Keys of `evaluate` to show (default: the task's main metric).")
     parser.add_argument("--stock_rates", nargs="+", type=float, default=[3e-4], help="The best on validation counts.")
     parser.add_argument("--stock_epochs", type=int, default=3)
     options = parser.parse_args()
+    metrics = options.metrics or [TASKS[options.task].main_metric]
+    runs = [(name, SYSTEMS[name]) for name in options.systems]
     rows = []
-    for name in options.systems:
+    for name, run in runs + [("headzoo", partial(ours, flags)) for flags in options.variant]:
         start = time.perf_counter()
         with redirect_stdout(sys.stderr):
-            validation, test, settings = SYSTEMS[name](options)
-        seconds = round(time.perf_counter() - start)
-        rows.append(
-            {
-                "system": name,
-                "settings": settings,
-                "validation": f"{validation:.3f}",
-                "test": f"{test:.3f}",
-                "seconds": seconds,
-            }
-        )
+            validation, test, settings = run(options)
+        row = {"system": name, "settings": settings, f"validation {metrics[0]}": f"{validation[metrics[0]]:.3f}"}
+        row |= {metric: f"{test[metric]:.3f}" for metric in metrics}
+        rows.append(row | {"seconds": f"{time.perf_counter() - start:.0f}"})
         print(rows[-1], file=sys.stderr)
     print_table(rows)
 

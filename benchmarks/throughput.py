@@ -12,13 +12,13 @@ from typing import Any
 
 from transformers import AutoConfig
 
-from benchmarks.common import Stock, data_parser, print_table, read_splits
+from benchmarks.common import Classes, Stock, data_parser, print_table, read_splits
 from headzoo import cli
 from headzoo.models.config import HeadzooConfig
 from headzoo.models.encoder import set_dropout
 
 # The first reads every token, as the peers do, and is the one they are compared with.
-OURS = {"headzoo, every token": {"token_dropout": 0}, "headzoo, default token dropout": {}}
+OURS = {"headzoo, every token": {"token_dropout": 0, "freeze_embeddings": False}, "headzoo, default token dropout": {}}
 PEERS = {"stock, eager attention": "eager", "stock, SDPA": "sdpa"}
 SAME_DROPOUT = "stock, eager, with our dropout"
 
@@ -31,7 +31,7 @@ def one_epoch(name: str, options: Namespace, folder: str) -> float:
             rows | OURS[name] | {"model_name_or_path": options.encoder, "output_dir": folder, "head_warmup_epochs": 0}
         )
         flags |= {"num_train_epochs": 1, "per_device_train_batch_size": 32, "save_strategy": "no"}
-        assert cli.main(["train", "hierarchy", *(f"--{flag}={value}" for flag, value in flags.items())]) == 0
+        assert cli.main(["train", options.task, *(f"--{flag}={value}" for flag, value in flags.items())]) == 0
         summary = json.loads(Path(folder, "metrics.json").read_text())["history"]["fine_tuning"][-1]
     else:
         config = AutoConfig.from_pretrained(options.encoder)
@@ -39,9 +39,9 @@ def one_epoch(name: str, options: Namespace, folder: str) -> float:
         if name == SAME_DROPOUT:
             set_dropout(config, HeadzooConfig.hidden_dropout, HeadzooConfig.attention_dropout)
         changed = {key: value for key, value in config.to_dict().items() if value != before[key]}
-        stock = Stock(
-            options.encoder, read_splits(**rows).train, attn_implementation=PEERS.get(name, "eager"), **changed
-        )
+        splits, attention = read_splits(options.task, **rows), PEERS.get(name, "eager")
+        classes = Classes(options.task, splits)
+        stock = Stock(options.encoder, classes, splits.train, attn_implementation=attention, **changed)
         summary = stock.trainer(folder, num_train_epochs=1).train().metrics
     return summary["train_samples_per_second"]
 

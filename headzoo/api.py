@@ -3,7 +3,9 @@
 import json
 import logging
 import os
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -13,15 +15,17 @@ from transformers import set_seed
 
 from headzoo.columns import Columns
 from headzoo.errors import UserError, first_line
+from headzoo.files import file_type
 from headzoo.folders import LOAD_ERRORS, check_output_dir, load_model, remove_checkpoints, save_folder
 from headzoo.models.base import HeadzooModel
-from headzoo.models.config import option_fields
+from headzoo.models.config import check_options, option_fields
 from headzoo.options import Parser, Settings, make_settings, train_parser
 from headzoo.recipes import load_recipe, resolved_recipe
 from headzoo.rows import read_labelled
 from headzoo.splits import SPLITS, Splits, load_splits
-from headzoo.tables import Source, open_table
+from headzoo.tables import Source
 from headzoo.tasks import task_of
+from headzoo.vectors import VECTOR_TYPES, save_word_encoder
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +46,8 @@ def train(
     sources = {name: rows for name, rows in zip(SPLITS, (train, validation, test), strict=True) if rows is not None}
     for name in list(sources):
         values.pop(f"{name}_file", None)
+        if name == "validation":
+            values = {key: value for key, value in values.items() if key not in ("validation_fraction", "group_column")}
         if isinstance(sources[name], str | os.PathLike) and f"{name}_file" not in options:
             options[f"{name}_file"] = sources.pop(name)  # so that the saved recipe names it
     return run_training(make_settings(task, values, train_parser(task).parse_values(options)), sources)[0]
@@ -49,9 +55,9 @@ def train(
 
 def evaluate(model: HeadzooModel | str | os.PathLike[str], test: Source, **columns: Any) -> dict[str, float]:
     """Score a model, or a model folder, on labelled rows. `columns` replace the column options that it remembers."""
-    table = open_table(test, "the test data")
     model = model if isinstance(model, HeadzooModel) else load_model(model)
-    return _score(model, read_labelled(task_of(model), table, model_columns(model, columns)))
+    task, chosen = task_of(model), model_columns(model, columns)
+    return _score(model, read_labelled(task, task.open(test, "the test data", chosen), chosen))
 
 
 def model_columns(model: HeadzooModel, changes: Mapping[str, Any]) -> Columns:
@@ -59,7 +65,11 @@ def model_columns(model: HeadzooModel, changes: Mapping[str, Any]) -> Columns:
     parser = Parser("headzoo")
     parser.add_fields("columns", option_fields(columns_class))
     changed = {name: value for name, value in parser.parse_values(changes).items() if value is not None}
-    return columns_class(**(model.config.columns or {}) | changed)
+    try:
+        check_options(columns := columns_class(**(model.config.columns or {}) | changed))
+    except ValueError as error:
+        raise UserError(str(error)) from error
+    return columns
 
 
 def run_training(settings: Settings, sources: Mapping[str, Source]) -> tuple[HeadzooModel, dict[str, Any] | None]:
@@ -96,19 +106,38 @@ def run_training(settings: Settings, sources: Mapping[str, Source]) -> tuple[Hea
 
 def _new_model(settings: Settings, splits: Splits) -> HeadzooModel:
     try:
-        labels = settings.task.label_space(splits.train["target"][:])
+        labels = settings.task.label_space(splits.train["target"][:], splits.columns)
     except ValueError as error:
         raise UserError(f"{splits.name}: {error}") from error
     encoder = settings.run.model_name_or_path
     set_seed(settings.seed)
     try:
-        return settings.task.model_class.from_encoder(
-            encoder, columns=asdict(splits.columns), **labels, **settings.model
-        )
+        with _encoder_folder(settings) as folder:
+            options = splits.survey | labels | settings.model
+            return settings.task.model_class.from_encoder(folder, columns=asdict(splits.columns), **options)
+    except UserError:
+        raise
     except LOAD_ERRORS as error:
         raise UserError(f"cannot use the encoder {encoder}: {first_line(error)}") from error
 
 
+@contextmanager
+def _encoder_folder(settings: Settings) -> Iterator[str]:
+    """The encoder's name as given or, for a file of word vectors, a folder with a new encoder on them."""
+    run = settings.run
+    file = Path(run.model_name_or_path).expanduser()
+    if file.is_dir() or not (file.is_file() or file_type(file) in VECTOR_TYPES):
+        if run.word_gru_size or run.max_words:
+            raise UserError("--word_gru_size and --max_words do not apply: the encoder is not a file of word vectors")
+        yield run.model_name_or_path
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        texts = settings.task.model_class.texts_per_input
+        save_word_encoder(file, folder, texts, run.word_gru_size, run.max_words)
+        yield folder
+
+
 def _score(model: HeadzooModel, rows: Dataset) -> dict[str, float]:
     log.info("Scoring %d rows", len(rows))
-    return task_of(model).score(model.predict(rows["input"][:]), rows["target"][:]) | {"rows": len(rows)}
+    predictions = model.predict(rows["input"][:])
+    return task_of(model).score(model.config, predictions, rows["target"][:]) | {"rows": len(rows)}

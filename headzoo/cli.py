@@ -1,28 +1,29 @@
 """The command line. Results go to stdout; progress, logs and errors go to stderr."""
 
-import inspect
 import json
 import os
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import Field
 from typing import Any
 
 from headzoo.api import evaluate, model_columns, run_training
 from headzoo.columns import cell_text
 from headzoo.errors import UserError, suggestion
 from headzoo.folders import load_model
-from headzoo.models.config import option_fields
-from headzoo.options import Parser, make_settings, train_parser
+from headzoo.models.config import check_options, option_fields
+from headzoo.options import Parser, Settings, make_settings, train_parser
 from headzoo.process import configure_process
 from headzoo.recipes import BUNDLED, load_recipe
-from headzoo.rows import read_inputs
-from headzoo.tables import open_table
 from headzoo.tasks import TASKS, task_of
+from headzoo.writing import write_splits
 
+INPUT_COLUMN_OPTIONS = ("text_columns", "column_names", "backslash_escapes")
 USAGE = f"""\
 usage: headzoo train TASK|RECIPE|FILE.yaml [--train_file F] [--test_file F] [--output_dir D] [options]
        headzoo evaluate MODEL --test_file F
        headzoo predict MODEL (--input_file F | --text T [T ...]) [--top_k K]
+       headzoo split TASK|RECIPE|FILE.yaml --train_file F --output_dir D [options of train]
 
 tasks:   {", ".join(TASKS)}
 recipes: {", ".join(name for name in BUNDLED if name not in TASKS)}
@@ -52,20 +53,27 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _train(words: list[str]) -> None:
+def _settings(command: str, words: list[str]) -> Settings:
     if not words or words[0].startswith("-"):
-        raise UserError(f"train needs a task or recipe first: {', '.join(BUNDLED)} or a .yaml file")
+        raise UserError(f"{command} needs a task or recipe first: {', '.join(BUNDLED)} or a .yaml file")
     task, recipe = load_recipe(words[0])
-    _, scores = run_training(make_settings(task, recipe, train_parser(task).parse_words(words[1:])), {})
+    return make_settings(task, recipe, train_parser(task).parse_words(words[1:]))
+
+
+def _train(words: list[str]) -> None:
+    _, scores = run_training(_settings("train", words), {})
     if scores is not None:
         _print(scores)
+
+
+def _split(words: list[str]) -> None:
+    _print(write_splits(_settings("split", words)))
 
 
 def _evaluate(words: list[str]) -> None:
     parser = _model_parser("evaluate", "Print a model's scores on labelled rows, as one JSON object.")
     parser.add_argument("--test_file", "--test-file", required=True, metavar="F", help="Labelled rows.")
-    columns = {item.name: item for task in TASKS.values() for item in option_fields(task.columns_class)}
-    parser.add_fields("column options (default: as in training)", list(columns.values()))
+    parser.add_fields("column options (default: as in training)", _of_any_task("columns_class"))
     options = parser.parse_words(words)
     _print(evaluate(options.pop("model"), options.pop("test_file"), **options))
 
@@ -75,23 +83,33 @@ def _predict(words: list[str]) -> None:
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("--input_file", "--input-file", metavar="F", help="Rows to predict; they need no labels.")
     source.add_argument("--text", nargs="+", action="extend", type=cell_text, metavar="T", help="Texts to predict.")
-    parser.add_argument("--text_columns", "--text-columns", nargs="+", metavar="C", help="Default: as in training.")
-    parser.add_argument("--top_k", "--top-k", type=int, metavar="K", help="Add the K likeliest answers.")
+    column_fields = [item for item in _of_any_task("columns_class") if item.name in INPUT_COLUMN_OPTIONS]
+    parser.add_fields("column options (default: as in training)", column_fields)
+    parser.add_fields("options of some tasks", _of_any_task("predict_options"))
     options = parser.parse_words(words)
-    if options.get("top_k", 1) < 1:
-        raise UserError("--top_k must be at least 1")
     texts, file = options.pop("text", None), options.pop("input_file", None)
-    columns = {"text_columns": options.pop("text_columns")} if "text_columns" in options else {}
+    columns = {name: options.pop(name) for name in INPUT_COLUMN_OPTIONS if name in options}
     if columns and texts:
-        raise UserError("--text_columns does not apply with --text")
-    table = None if texts else open_table(file, file)
+        raise UserError(f"--{min(columns)} does not apply with --text")
     model = load_model(options.pop("model"))
     task = task_of(model)
-    for name in options.keys() - inspect.signature(model.postprocess).parameters:
+    for name in options.keys() - {item.name for item in option_fields(task.predict_options)}:
         raise UserError(f"--{name} does not apply to a {task.name} model")
-    inputs = texts if table is None else read_inputs(task, table, model_columns(model, columns))
-    for prediction in model.iter_predictions(inputs, **options):
-        _print(prediction)
+    try:
+        check_options(task.predict_options(**options))
+        if texts:
+            predictions = task.predict_texts(model, texts, **options)
+        else:
+            predictions = task.predict_file(model, file, model_columns(model, columns), **options)
+        for prediction in predictions:
+            _print(prediction)
+    except ValueError as error:  # how a model refuses an input or an option
+        raise UserError(str(error)) from error
+
+
+def _of_any_task(attribute: str) -> list[Field[Any]]:
+    items = (item for task in TASKS.values() for item in option_fields(getattr(task, attribute)))
+    return list({item.name: item for item in items}.values())
 
 
 def _model_parser(command: str, description: str) -> Parser:
@@ -104,4 +122,9 @@ def _print(result: dict[str, Any]) -> None:
     print(json.dumps(result, ensure_ascii=(sys.stdout.encoding or "").lower() != "utf-8"))
 
 
-COMMANDS: dict[str, Callable[[list[str]], None]] = {"train": _train, "evaluate": _evaluate, "predict": _predict}
+COMMANDS: dict[str, Callable[[list[str]], None]] = {
+    "train": _train,
+    "evaluate": _evaluate,
+    "predict": _predict,
+    "split": _split,
+}

@@ -18,6 +18,8 @@ class Columns:
 
     text_columns: list[str] | None = option(None, "Columns that hold the text (default: those with the usual names).")
     label_columns: list[str] | None = option(None, "Columns that hold the label (default: those with the usual names).")
+    column_names: list[str] | None = option(None, "Names for the columns of a CSV or TSV file that has no header.")
+    backslash_escapes: bool = option(False, r"In a CSV or TSV file, read \n as a line break, as JSON does.")
 
 
 def _key(column: str) -> str:

@@ -1,11 +1,23 @@
-"""Defaults that suit the amount of data and the size of the encoder."""
+"""Defaults that suit the task, the amount of data and the encoder."""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 HEAD_ALONE_RATE = 3e-3
 HEAD_JOINT_RATE = 1e-3
 MAX_WARMUP_ROWS = 50_000  # past this, fine-tuning has steps enough to finish the head by itself
+UNTRAINED_ENCODER_RATE = 2e-3
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """How a task likes to be fine-tuned."""
+
+    warmup_rows: int = MAX_WARMUP_ROWS  # that the head trains on first, alone; 0 where frozen vectors say little
+    one_epoch_rows: int = 450_000  # a quarter as many rows get two epochs, a ninth three, and so on
+    rate: float = 1e-4  # for an encoder of width 384
+    freeze_embeddings: bool = False
 
 
 def _clamp(value: float, low: float, high: float) -> float:
@@ -27,13 +39,17 @@ def head_arguments(rows: int) -> dict[str, Any]:
     }
 
 
-def fine_tuning_arguments(rows: int, encoder_width: int) -> dict[str, Any]:
-    """Fewer passes over more rows, and a lower rate for a wider encoder."""
-    rate = 1e-4 * (384 / encoder_width) ** 1.5
+def fine_tuning_arguments(rows: int, encoder_width: int, tuning: Tuning, pretrained: bool = True) -> dict[str, Any]:
+    """Fewer passes over more rows, and a lower rate for a wider encoder. One that starts untrained needs more."""
+    if pretrained:
+        rate = min(tuning.rate * (384 / encoder_width) ** 1.5, 1e-3)
+        epochs = _clamp(math.sqrt(tuning.one_epoch_rows / rows), 2, 6)
+    else:
+        rate, epochs = UNTRAINED_ENCODER_RATE, _clamp(math.sqrt(1_000_000 / rows), 3, 30)
     return {
         "per_device_train_batch_size": 16 if rows < 4000 else 32,
-        "num_train_epochs": round(_clamp(math.sqrt(450_000 / rows), 2, 6)),
-        "learning_rate": float(f"{min(rate, 1e-3):.2g}"),
+        "num_train_epochs": round(epochs),
+        "learning_rate": float(f"{rate:.2g}"),
         "warmup_steps": 0.1,
         "weight_decay": 0.01,
     }

@@ -40,7 +40,10 @@ INAPPLICABLE = {
 
 @dataclass
 class RunOptions:
-    model_name_or_path: str = option("sentence-transformers/all-MiniLM-L6-v2", "The encoder: a Hub id or a folder.")
+    model_name_or_path: str = option(
+        "sentence-transformers/all-MiniLM-L6-v2",
+        "The encoder: a Hub id, a folder, or a file of GloVe or word2vec vectors.",
+    )
     output_dir: str | None = option(None, "Where the model is saved (default: outputs/TASK).")
     overwrite_output_dir: bool = option(False, "Replace a model that is already there.")
     train_file: str | None = option(None, "Labelled rows (default: the bundled sample).")
@@ -52,16 +55,32 @@ class RunOptions:
         None,
         "Share of the training rows to hold out (default: 0.1, less of a large file). 0 for none.",
         within=(0, 0.9),
+        only={"validation_file": (None,)},
+    )
+    group_column: str | None = option(
+        None, "Rows with the same value here are held out together. '' for none.", only={"validation_file": (None,)}
     )
     train_fraction: float = option(1.0, "Use this random share of the training file.", within=(1e-9, 1))
     max_train_samples: int | None = option(None, "Use at most this many of its rows, at random.", within=(2, MANY))
+    equalize_classes: bool = option(False, "Train on as many rows of each class as the rarest has.")
+    extra_majority_rows: int = option(
+        0, "Add this many rows of the commonest class.", within=(0, MANY), only={"equalize_classes": (True,)}
+    )
+    word_gru_size: int | None = option(None, "On word vectors, the GRU's width (default: 300).", within=(1, 4096))
+    max_words: int | None = option(None, "Read this many word vectors (default: 200,000).", within=(1, MANY))
     freeze_encoder: bool = option(False, "Train the head alone, on vectors that are computed once.")
+    freeze_embeddings: bool | None = option(
+        None, "Leave the encoder's token vectors as they are (default: by task).", only={"freeze_encoder": (False,)}
+    )
+    freeze_layers: int = option(
+        0, "Leave all up to this layer of the encoder as it is.", within=(0, MANY), only={"freeze_encoder": (False,)}
+    )
     head_learning_rate: float | None = option(
         None, "The head's learning rate; --learning_rate is the encoder's.", within=(0, 10)
     )
     head_warmup_epochs: float | None = option(
         None,
-        "Epochs of the head alone before the encoder joins in (default: by the number of rows). 0 for none.",
+        "Epochs of the head alone before the encoder joins in (default: by the task and the rows). 0 for none.",
         within=(0, MANY),
         only={"freeze_encoder": (False,)},
     )
@@ -192,7 +211,7 @@ def make_settings(task: Task[Any], recipe: Mapping[str, Any], overrides: Mapping
             del values[name]
 
     chosen = {title: {i.name: values[i.name] for i in group if i.name in values} for title, group in groups.items()}
-    run, columns = RunOptions(**chosen["run"]), task.columns_class(**chosen["columns"])
+    run = RunOptions(**chosen["run"])
     model, training = chosen["model"], chosen["training"]
     if "bf16" in training:
         if model.get("precision") == ("fp32" if training["bf16"] else "bf16"):
@@ -207,7 +226,7 @@ def make_settings(task: Task[Any], recipe: Mapping[str, Any], overrides: Mapping
             run.head_learning_rate = rate
     try:
         check_options(run)
-        check_options(columns)
+        check_options(columns := task.columns_class(**chosen["columns"]))
         task.model_class.config_class(**model)
     except ValueError as error:
         raise UserError(str(error)) from error

@@ -1,13 +1,15 @@
-"""From a table to a task's rows: a `datasets.Dataset` with the columns `input` and `target`."""
+"""From a table to a task's rows: a `datasets.Dataset` of `input`, `target`, `row` (its number) and perhaps `group`."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
 from datasets import Dataset
 
+from headzoo.columns import cell_text, find_columns
 from headzoo.errors import UserError
+from headzoo.names import name_key
 from headzoo.tables import Row, Table
 from headzoo.tasks.base import ColumnsT, Task
 
@@ -21,34 +23,29 @@ def resolve_columns(task: Task[ColumnsT], table: Table, columns: ColumnsT) -> Co
     return replace(columns, text_columns=texts, label_columns=labels)
 
 
-def read_inputs(task: Task[ColumnsT], table: Table, columns: ColumnsT) -> Iterator[Any]:
-    """One input for each row, labelled or not."""
-    columns = replace(columns, text_columns=task.text_columns(table, columns))
-    return (value for _, value in _parse(table, lambda row: task.read_input(row, columns)))
-
-
-def read_labelled(task: Task[ColumnsT], table: Table, columns: ColumnsT, *, required: bool = True) -> Dataset:
+def read_labelled(
+    task: Task[ColumnsT], table: Table, columns: ColumnsT, *, required: bool = True, group_column: str | None = None
+) -> Dataset:
     columns = resolve_columns(task, table, columns)
-    inputs, targets, unlabelled = [], [], []
-    for place, (value, target) in _parse(table, lambda r: (task.read_input(r, columns), task.read_target(r, columns))):
-        if target is None:
+    group = None if group_column is None else find_columns(table, [group_column], "group_column")[0]
+
+    def read(row: Row) -> dict[str, Any]:
+        values = {"input": task.read_input(row, columns), "target": task.read_target(row, columns)}
+        return values if group is None else values | {"group": name_key(cell_text(row.get(group)))}
+
+    rows: dict[str, list[Any]] = defaultdict(list, input=[], target=[])
+    unlabelled = []
+    for number, (place, values) in enumerate(table.parse(read)):
+        if values["target"] is None:
             unlabelled.append(place)
         else:
-            inputs.append(value)
-            targets.append(target)
-    if required and not targets:
+            for name, value in (values | {"row": number}).items():
+                rows[name].append(value)
+    if required and not rows["target"]:
         raise UserError(f"{table.name}: no row has a label in {', '.join(columns.label_columns or [])}")
-    if targets and not any(inputs):
+    if rows["target"] and not any(map(any, rows["input"])):
         raise UserError(f"{table.name}: no row has a text in {', '.join(columns.text_columns or [])}")
     if unlabelled:
         places = ", ".join(unlabelled[:5]) + (", ..." if len(unlabelled) > 5 else "")
         log.warning("%s: left out %d rows that have no label (%s)", table.name, len(unlabelled), places)
-    return Dataset.from_dict({"input": inputs, "target": targets})
-
-
-def _parse(table: Table, read: Callable[[Row], Any]) -> Iterator[tuple[str, Any]]:
-    for place, row in table.rows:
-        try:
-            yield place, read(row)
-        except ValueError as error:
-            raise UserError(f"{table.name}, {place}: {error}") from error
+    return Dataset.from_dict(rows)

@@ -2,28 +2,30 @@
 
 import logging
 import random
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from datasets import Dataset
 
-from headzoo.columns import Columns
+from headzoo.columns import Columns, usual_columns
 from headzoo.defaults import validation_rows
 from headzoo.errors import UserError
 from headzoo.options import Settings
 from headzoo.rows import read_labelled, resolve_columns
-from headzoo.tables import Source, Table, open_hub_dataset, open_table
+from headzoo.sampling import equalize, hold_out, hold_out_groups
+from headzoo.tables import Source, Table, open_hub_dataset
 
 log = logging.getLogger(__name__)
 SPLITS = ("train", "validation", "test")
+HELD_STRETCHES = 5  # rows that belong with their neighbours are held out in this many stretches
 
 
 @dataclass
 class Splits:
     name: str  # of the training table
     columns: Columns
+    survey: dict[str, Any]  # defaults for the model's options, from the whole training table
     train: Dataset
     validation: Dataset | None
     test: Dataset | None
@@ -32,56 +34,66 @@ class Splits:
 def load_splits(settings: Settings, given: Mapping[str, Source]) -> Splits:
     """Read and check every row now, so that a fault in the test file does not wait for the end of training."""
     task, run = settings.task, settings.run
-    tables, optional = _open_tables(settings, given)
-    if "validation" in tables and run.validation_fraction is not None:
-        raise UserError(f"--validation_fraction does not apply: the validation rows are {tables['validation'].name}")
-    columns = resolve_columns(task, tables["train"], settings.columns)
+    tables, optional = open_tables(settings, given)
+    first = tables.pop("train")
+    for name in ("validation_fraction", "group_column"):
+        if "validation" in tables and getattr(run, name) is not None:
+            raise UserError(f"--{name} does not apply: the validation rows are {tables['validation'].name}")
+    columns = resolve_columns(task, first, settings.columns)
+    group = run.group_column or next(iter(usual_columns(first, task.usual_group_columns)), None)
+    train = read_labelled(task, first, columns, group_column=None if run.group_column == "" else group)
     rows = {name: read_labelled(task, table, columns, required=name not in optional) for name, table in tables.items()}
     rows = {name: dataset for name, dataset in rows.items() if len(dataset)}
+    survey, in_sequence = task.survey(train, columns), task.in_sequence(train, columns)
 
-    train, chance = rows["train"], random.Random(settings.data_seed)
+    chance = random.Random(settings.data_seed)
     wanted = min(max(1, round(len(train) * run.train_fraction)), run.max_train_samples or len(train))
-    if wanted < len(train):
+    if wanted < len(train) and not run.equalize_classes:
         log.info("Using a random %d of the %d training rows", wanted, len(train))
         train = train.select(sorted(chance.sample(range(len(train)), wanted)))
-
     validation = rows.get("validation")
     if validation is None:
-        share = run.validation_fraction
-        size = validation_rows(len(train)) if share is None else round(len(train) * share)
-        groups = [_duplicate_key(value) for value in train["input"][:]]
-        held = hold_out(groups, [task.stratum(target) for target in train["target"][:]], size, chance)
-        if held:
-            validation = train.select(sorted(held))
-            train = train.select([row for row in range(len(train)) if row not in held])
+        train, validation = _split(settings, train, group, in_sequence, chance)
+    if run.equalize_classes:  # validation rows keep the shares that the model will meet
+        kept = equalize(task.strata(train["target"][:]), run.extra_majority_rows, wanted, chance)
+        log.info("Equalized classes: using %d of the %d training rows", len(kept), len(train))
+        train = train.select(kept)
 
-    splits = Splits(tables["train"].name, columns, train, validation, rows.get("test"))
+    splits = Splits(first.name, columns, survey, train, validation, rows.get("test"))
     log.info("Text from %s, labels from %s", columns.text_columns, columns.label_columns)
     log.info("Rows: %s", ", ".join(f"{len(getattr(splits, name) or [])} {name}" for name in SPLITS))
     return splits
 
 
-def hold_out(groups: Sequence[Hashable], strata: Sequence[Hashable], size: int, chance: random.Random) -> set[int]:
-    """Up to `size` random rows. A group goes whole or not at all, and no stratum loses its last row."""
-    members = defaultdict(list)
-    for row, group in enumerate(groups):
-        members[group].append(row)
-    left = Counter(strata)
+def _split(
+    settings: Settings, rows: Dataset, group: str | None, in_sequence: bool, chance: random.Random
+) -> tuple[Dataset, Dataset | None]:
+    """(training rows, validation rows)"""
+    share = settings.run.validation_fraction
+    size = validation_rows(len(rows)) if share is None else round(len(rows) * share)
+    strata = settings.task.strata(rows["target"][:])
+    texts = [" ".join(str(value).casefold().split()) for value in rows["input"][:]]
     held: set[int] = set()
-    for rows in chance.sample(list(members.values()), len(members)):
-        if len(held) + len(rows) <= size:
-            taken = Counter(strata[row] for row in rows)
-            if all(count < left[stratum] for stratum, count in taken.items()):
-                left.subtract(taken)
-                held.update(rows)
-    return held
+    if "group" in rows.column_names:
+        held = hold_out_groups(rows["group"][:], strata, size, chance)
+        if size and not held and settings.run.group_column:
+            raise UserError(f"no value of {group!r} can be held out: there is one only, or each has a label of its own")
+        if held:
+            log.info("Holding out whole groups of %r", group)
+    if not held:
+        stretch = max(1, size // HELD_STRETCHES)
+        held = hold_out([row // stretch for row in range(len(rows))] if in_sequence else texts, strata, size, chance)
+    kept = [row for row in range(len(rows)) if row not in held]
+    seen = {texts[row] for row in kept}
+    fresh = [row for row in sorted(held) if texts[row] not in seen]
+    if not fresh:
+        return rows, None
+    if len(fresh) < len(held):
+        log.info("Left out %d held-out rows that repeat a training row", len(held) - len(fresh))
+    return rows.select(kept), rows.select(fresh)
 
 
-def _duplicate_key(value: Any) -> str:
-    return " ".join(str(value).casefold().split())
-
-
-def _open_tables(settings: Settings, given: Mapping[str, Source]) -> tuple[dict[str, Table], set[str]]:
+def open_tables(settings: Settings, given: Mapping[str, Source]) -> tuple[dict[str, Table], set[str]]:
     """The tables by split, and the splits that the user did not ask for, which may turn out to have no labels."""
     run = settings.run
     sources: dict[str, Source] = {name: file for name in SPLITS if (file := getattr(run, f"{name}_file")) is not None}
@@ -101,5 +113,7 @@ def _open_tables(settings: Settings, given: Mapping[str, Source]) -> tuple[dict[
         log.warning("No --train_file: training on the bundled, model-labelled %s sample", settings.task.name)
         implied = {name: settings.task.sample_file(name) for name in ("train", "test")}
     every = {**implied, **sources}
-    tables = {name: open_table(every[name], f"the {name} data") for name in SPLITS if name in every}
+    tables = {
+        name: settings.task.open(every[name], f"the {name} data", settings.columns) for name in SPLITS if name in every
+    }
     return tables, implied.keys() - sources.keys() - {"train"}

@@ -24,7 +24,10 @@ from headzoo.arguments import training_arguments
 from headzoo.errors import UserError
 from headzoo.folders import WARMUP_CHECKPOINTS
 from headzoo.models.base import CHUNK_ROWS, HeadzooModel
+from headzoo.models.encoder import freeze_lower_part
+from headzoo.models.word_gru import WordGruConfig
 from headzoo.options import Settings
+from headzoo.sampling import MajoritySampler
 from headzoo.splits import Splits
 from headzoo.trainer import HeadzooTrainer
 
@@ -65,25 +68,34 @@ class Training:
         self.model, self.task, self.splits, self.output_dir = model, settings.task, splits, output_dir
         self.seed = settings.data_seed
         self.warmup: Stage | None = None
-        run, given, rows = settings.run, settings.training, len(splits.train)
+        run, given, rows, tuning = settings.run, settings.training, len(splits.train), self.task.tuning
+        pretrained = not isinstance(model.config.text_config, WordGruConfig)
+        self.warmup_rows = tuning.warmup_rows or defaults.MAX_WARMUP_ROWS
+        asked = tuning.freeze_embeddings if run.freeze_embeddings is None else run.freeze_embeddings
+        self.frozen_embeddings = pretrained and asked
         if run.freeze_encoder:
+            if not pretrained:
+                raise UserError("a GRU on word vectors starts untrained: add --freeze_encoder false")
             rate = defaults.HEAD_ALONE_RATE if run.head_learning_rate is None else run.head_learning_rate
             arguments = defaults.head_arguments(rows) | given
             self.main = Stage("head", arguments | {"learning_rate": rate}, patience=run.early_stopping_patience)
         else:
             rate = defaults.HEAD_JOINT_RATE if run.head_learning_rate is None else run.head_learning_rate
-            arguments = defaults.fine_tuning_arguments(rows, model.config.text_config.hidden_size) | given
+            width = model.config.text_config.hidden_size
+            arguments = defaults.fine_tuning_arguments(rows, width, tuning, pretrained) | given
             self.main = Stage("fine_tuning", arguments, rate, run.early_stopping_patience)
-            if run.head_warmup_epochs != 0:
-                warmup = defaults.head_arguments(min(rows, defaults.MAX_WARMUP_ROWS))
+            if (pretrained and tuning.warmup_rows) if run.head_warmup_epochs is None else run.head_warmup_epochs:
+                warmup = defaults.head_arguments(min(rows, self.warmup_rows))
                 warmup["num_train_epochs"] = run.head_warmup_epochs or warmup["num_train_epochs"]
                 warmup |= {name: given[name] for name in SHARED_ARGUMENTS if name in given}
                 self.warmup = Stage("head", warmup | {"learning_rate": defaults.HEAD_ALONE_RATE})
         # The options that the data decided, for the saved recipe.
         self.chosen = arguments | {"head_learning_rate": rate, "seed": settings.seed}
         self.chosen["head_warmup_epochs"] = self.warmup.arguments["num_train_epochs"] if self.warmup else 0
+        self.chosen["freeze_embeddings"] = self.frozen_embeddings
         self.args = training_arguments(self.main.arguments, self.task, splits, output_dir)
         self._check_metric()
+        self._freeze(run.freeze_layers)
 
     def run(self) -> Outcome:
         """Train the model in place."""
@@ -96,6 +108,7 @@ class Training:
             self._fine_tune()
         else:
             kept = self._warm_up_and_fine_tune(self.warmup)
+        self.model.requires_grad_(True)
         logits = self.task.finish(self.model.eval(), self.splits.train, self.splits.validation, kept.logits)
         history = {stage.name: stage.history for stage in (self.warmup, self.main) if stage}
         return Outcome(kept.name, None if logits is None else self._score(logits), history)
@@ -104,7 +117,7 @@ class Training:
         """Returns the stage whose weights the model ends with."""
         # Inside the output folder, every process finds the checkpoints that the first one writes.
         args = training_arguments(warmup.arguments, self.task, self.splits, self.output_dir / WARMUP_CHECKPOINTS)
-        self._fit_head(warmup, args, self._some_rows(defaults.MAX_WARMUP_ROWS))
+        self._fit_head(warmup, args, self._some_rows(self.warmup_rows))
         with tempfile.TemporaryDirectory() as scratch:
             warm_weights = str(Path(scratch, "warm.safetensors"))
             save_model(self.model, warm_weights)
@@ -115,11 +128,20 @@ class Training:
             load_model(self.model, warm_weights)
         return warmup
 
+    def _freeze(self, layers: int) -> None:
+        if self.frozen_embeddings:
+            self.model.get_input_embeddings().requires_grad_(False)
+        if layers:
+            try:
+                freeze_lower_part(self.model.encoder, layers)
+            except ValueError as error:
+                raise UserError(f"--freeze_layers {layers}: {error}") from error
+
     def _check_metric(self) -> None:
         metric, rows = self.main.arguments.get("metric_for_best_model"), self.splits.validation
         if metric and rows is not None:
             prediction = self.model.predict(rows["input"][:1])
-            known = ["loss", *self.task.score(prediction * len(rows), rows["target"][:])]
+            known = ["loss", *self.task.score(self.model.config, prediction * len(rows), rows["target"][:])]
             if metric.removeprefix("eval_") not in known:
                 raise UserError(f"metric_for_best_model must be one of {', '.join(known)}, not {metric}")
 
@@ -153,7 +175,14 @@ class Training:
         held = self.splits.validation
         log.info("Fine-tuning the encoder and the head")
         train, validation = self._tokenize(self.splits.train), None if held is None else self._tokenize(held)
-        self._train(self.main, self.args, self.model, train, validation)
+        sampler, args = None, self.args
+        if held is not None and (ratio := self.task.majority_ratio(self.model.config)):
+            sampler = MajoritySampler(train["labels"][:], ratio, args.num_train_epochs, self.seed)
+            if len(sampler) < len(train):
+                log.info("Each epoch reads %d rows: the commonest class is spread over the epochs", len(sampler))
+            else:
+                sampler = None
+        self._train(self.main, args, self.model, train, validation, sampler)
 
     def _tokenize(self, rows: Dataset) -> Dataset:
         def columns(batch: dict[str, list[Any]]) -> dict[str, list[Any]]:
@@ -168,15 +197,21 @@ class Training:
 
     def _score(self, logits: torch.Tensor) -> dict[str, float]:
         assert self.splits.validation is not None
-        return self.task.score(self.model.postprocess(logits), self.splits.validation["target"][:])
+        return self.task.score(self.model.config, self.model.postprocess(logits), self.splits.validation["target"][:])
 
-    def _train(self, stage: Stage, args: TrainingArguments, module: nn.Module, train: Any, validation: Any) -> None:
+    def _train(
+        self, stage: Stage, args: TrainingArguments, module: nn.Module, train: Any, validation: Any, sampler: Any = None
+    ) -> None:
+        seen: dict[int, torch.Tensor] = {}  # the validation logits by step: the best so far, and the latest
+
         def compute_metrics(output: EvalPrediction) -> dict[str, float]:
-            stage.logits = torch.as_tensor(output.predictions)
-            return self._score(stage.logits)
+            for step in seen.keys() - {trainer.state.best_global_step}:
+                del seen[step]
+            seen[trainer.state.global_step] = logits = torch.as_tensor(output.predictions)
+            return self._score(logits)
 
         stops_early = stage.patience and args.load_best_model_at_end
-        trainer = HeadzooTrainer(
+        trainer: HeadzooTrainer = HeadzooTrainer(
             module,
             args,
             data_collator=self.model.collate,
@@ -185,11 +220,19 @@ class Training:
             compute_metrics=compute_metrics,
             callbacks=[EarlyStoppingCallback(stage.patience)] if stops_early else [],
             head_learning_rate=stage.head_learning_rate,
+            sampler=sampler,
         )
         trainer.train(resume_from_checkpoint=args.resume_from_checkpoint)
         stage.history = list(trainer.state.log_history)
         if validation is not None:
-            scores = trainer.evaluate()
+            state = trainer.state
+            restored = args.load_best_model_at_end and state.best_model_checkpoint
+            step = state.best_global_step if restored else state.global_step
+            if step in seen:
+                scores = next(entry for entry in stage.history if entry["step"] == step and "eval_loss" in entry)
+            else:
+                scores, step = trainer.evaluate(), state.global_step
+            stage.logits = seen[step]
             if args.metric_for_best_model:
                 value = scores["eval_" + args.metric_for_best_model.removeprefix("eval_")]
                 stage.merit = value if args.greater_is_better else -value

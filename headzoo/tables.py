@@ -5,28 +5,28 @@ can lose rows at a stray quote, and cannot name the line at fault.
 """
 
 import csv
-import gzip
 import json
 import os
 import re
-import zlib
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import datasets
 import pandas as pd
-from pyarrow import ArrowException, parquet
+from pyarrow import parquet
 
 from headzoo.errors import UserError, first_line
+from headzoo.files import file_type, opened, read_lines
 
 Source: TypeAlias = "str | os.PathLike[str] | pd.DataFrame | datasets.Dataset | Table"
 Row: TypeAlias = dict[str, Any]
 BATCH_ROWS = 1000
 QUOTED_CELL = re.compile(r'"((?:[^"]|"")*+)"')
+ESCAPES = re.compile(r'(?:\\(?:[nrt"\\]|u[0-9a-fA-F]{4}))+')  # those of JSON
+Records: TypeAlias = Iterator[tuple[int, list[str]]]  # (line number, cells)
 
 
 @dataclass
@@ -35,13 +35,21 @@ class Table:
     columns: list[str]
     rows: Iterator[tuple[str, Row]]  # (place, such as "line 7", row); can be read once
 
+    def parse(self, read: Callable[[Row], Any]) -> Iterator[tuple[str, Any]]:
+        """(place, what `read` makes of the row). Its ValueError becomes a message that names the place."""
+        for place, row in self.rows:
+            try:
+                yield place, read(row)
+            except ValueError as error:
+                raise UserError(f"{self.name}, {place}: {error}") from error
 
-def open_table(source: Source, name: str) -> Table:
-    """`name` is what messages call a source that is not a file."""
+
+def open_table(source: Source, name: str, column_names: Sequence[str] | None = None, escapes: bool = False) -> Table:
+    """`name` is what messages call a source that is not a file. The other arguments are for CSV and TSV files."""
     if isinstance(source, Table):
         return source
     if isinstance(source, str | os.PathLike):
-        return _open_file(Path(source).expanduser())
+        return _open_file(Path(source).expanduser(), column_names, escapes)
     if isinstance(source, pd.DataFrame):
         columns = [str(column) for column in source.columns]
         cells = source.astype(object).where(source.notna(), None).itertuples(index=False, name=None)
@@ -62,31 +70,18 @@ def open_hub_dataset(name: str, config_name: str | None) -> dict[str, Table]:
     return {split: open_table(rows, f"{name} ({split})") for split, rows in splits.items()}
 
 
-def _open_file(path: Path) -> Table:
+def _open_file(path: Path, column_names: Sequence[str] | None, escapes: bool) -> Table:
     if not path.is_file():
         raise UserError(f"{path}: {'is a folder, not a file' if path.is_dir() else 'no such file'}")
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    suffix = file_type(path)
+    if suffix in DELIMITED:
+        split, advice = DELIMITED[suffix]
+        records = ((number, list(map(_unescape, cells))) for number, cells in split(path)) if escapes else split(path)
+        return _delimited(path, records, column_names, advice)
     if suffix not in READERS:
-        raise UserError(f"{path}: unknown file type; the name must end in {', '.join(READERS)}, or that and .gz")
+        known = ", ".join([*DELIMITED, *READERS])
+        raise UserError(f"{path}: unknown file type; the name must end in {known}, or that and .gz")
     return READERS[suffix](path)
-
-
-@contextmanager
-def _opened(path: Path, mode: str, **options: str) -> Iterator[IO[Any]]:
-    opener: Callable[..., Any] = gzip.open if path.suffix.lower() == ".gz" else open
-    try:
-        with opener(path, mode, **options) as file:
-            yield file
-    except UnicodeDecodeError as error:
-        near = error.object[max(0, error.start - 20) : error.end + 20]
-        raise UserError(f"{path}: not UTF-8 text, near {near!r}. Save the file as UTF-8.") from error
-    except (OSError, EOFError, zlib.error, ArrowException) as error:
-        raise UserError(f"{path}: cannot be read: {first_line(error)}") from error
-
-
-def _lines(path: Path) -> Iterator[str]:
-    with _opened(path, "rt", encoding="utf-8-sig") as file:
-        yield from file
 
 
 def _numbered(rows: Iterable[Row]) -> Iterator[tuple[str, Row]]:
@@ -109,18 +104,18 @@ def _arrow_table(name: str, features: datasets.Features, rows: Iterable[Row]) ->
 
 def _read_parquet(path: Path) -> Table:
     def rows() -> Iterator[Row]:
-        with _opened(path, "rb") as file:
+        with opened(path, "rb") as file:
             for batch in parquet.ParquetFile(file).iter_batches(BATCH_ROWS):
                 yield from batch.to_pylist()
 
-    with _opened(path, "rb") as file:
+    with opened(path, "rb") as file:
         features = datasets.Features.from_arrow_schema(parquet.read_schema(file))
     return _arrow_table(str(path), features, rows())
 
 
 def _read_json_lines(path: Path) -> Table:
     def rows() -> Iterator[tuple[str, Row]]:
-        for number, line in enumerate(_lines(path), 1):
+        for number, line in enumerate(read_lines(path), 1):
             if not line.strip():
                 continue
             try:
@@ -136,36 +131,40 @@ def _read_json_lines(path: Path) -> Table:
     return Table(str(path), list(dict.fromkeys(chain.from_iterable(row for _, row in rows()))), rows())
 
 
-def _read_csv(path: Path) -> Table:
-    def records() -> Iterator[tuple[int, list[str]]]:
-        csv.field_size_limit(2**31 - 1)
-        reader = csv.reader(_lines(path), strict=True, skipinitialspace=True)
-        start = 1
-        try:
-            for cells in reader:
-                yield start, cells
-                start = reader.line_num + 1
-        except csv.Error as error:
-            raise UserError(f"{path}, line {start}: a quote is not closed or not doubled ({error})") from error
-
-    return _delimited(path, records(), "Cells are split at commas; put quotes around a text that holds one.")
+def _split_csv(path: Path) -> Records:
+    csv.field_size_limit(2**31 - 1)
+    reader = csv.reader(read_lines(path), strict=True, skipinitialspace=True)
+    start = 1
+    try:
+        for cells in reader:
+            yield start, cells
+            start = reader.line_num + 1
+    except csv.Error as error:
+        raise UserError(f"{path}, line {start}: a quote is not closed or not doubled ({error})") from error
 
 
-def _read_tsv(path: Path) -> Table:
+def _split_tsv(path: Path) -> Records:
     """One row a line, so that a bare quote is text. Only a cell quoted whole, as spreadsheets do, is unquoted."""
 
     def unquote(cell: str) -> str:
         return quoted[1].replace('""', '"') if (quoted := QUOTED_CELL.fullmatch(cell)) else cell
 
-    lines = (line.removesuffix("\n") for line in _lines(path))
-    records = enumerate(([unquote(cell) for cell in line.split("\t")] if line else [] for line in lines), 1)
-    return _delimited(path, records, "A TSV cell cannot hold a tab or a line break; CSV can.")
+    lines = (line.removesuffix("\n") for line in read_lines(path))
+    return enumerate(([unquote(cell) for cell in line.split("\t")] if line else [] for line in lines), 1)
 
 
-def _delimited(path: Path, records: Iterator[tuple[int, list[str]]], advice: str) -> Table:
-    header = next(([cell.strip() for cell in cells] for _, cells in records if cells), None)
-    if header is None:
+def _unescape(cell: str) -> str:
+    return ESCAPES.sub(lambda run: json.loads(f'"{run[0]}"').encode(errors="replace").decode(), cell)
+
+
+def _delimited(path: Path, records: Records, column_names: Sequence[str] | None, advice: str) -> Table:
+    first = next((record for record in records if record[1]), None)
+    if first is None:
         raise UserError(f"{path}: the file is empty")
+    header, origin = [cell.strip() for cell in first[1]], "the header"
+    # A model remembers its column names, and may later be given a file that does have a header.
+    if column_names and not {cell.casefold() for cell in header} & {name.casefold() for name in column_names}:
+        header, origin, records = list(column_names), "--column_names", chain([first], records)
 
     def rows() -> Iterator[tuple[str, Row]]:
         for number, cells in records:
@@ -173,19 +172,14 @@ def _delimited(path: Path, records: Iterator[tuple[int, list[str]]], advice: str
                 continue
             cells = cells or [""]  # with one column, a blank line is an empty cell
             if len(cells) != len(header):
-                raise UserError(
-                    f"{path}, line {number}: {len(cells)} cells, but the header has {len(header)}. {advice}"
-                )
+                raise UserError(f"{path}, line {number}: {len(cells)} cells, but {origin} has {len(header)}. {advice}")
             yield f"line {number}", dict(zip(header, cells, strict=True))
 
     return Table(str(path), header, rows())
 
 
-READERS = {
-    ".csv": _read_csv,
-    ".tsv": _read_tsv,
-    ".jsonl": _read_json_lines,
-    ".ndjson": _read_json_lines,
-    ".json": _read_json_lines,
-    ".parquet": _read_parquet,
+DELIMITED = {
+    ".csv": (_split_csv, "Cells are split at commas; put quotes around a text that holds one."),
+    **dict.fromkeys((".tsv", ".txt"), (_split_tsv, "A TSV cell cannot hold a tab or a line break; CSV can.")),
 }
+READERS = {**dict.fromkeys((".jsonl", ".ndjson", ".json"), _read_json_lines), ".parquet": _read_parquet}

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import torch
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, Sampler
 from tqdm.auto import tqdm
 from transformers import PrinterCallback, ProgressCallback, Trainer
 
@@ -14,11 +14,14 @@ from headzoo.models.base import Head
 
 
 class HeadzooTrainer(Trainer):
-    """Adds a learning rate for the head, validation in row order, logs on stderr, and a stop at a non-finite loss."""
+    """Adds the head's own rate, a sampler, validation in row order, logs on stderr and a stop at a non-finite loss."""
 
-    def __init__(self, *args: Any, head_learning_rate: float | None = None, **kwargs: Any) -> None:
+    def __init__(
+        self, *args: Any, head_learning_rate: float | None = None, sampler: Sampler[int] | None = None, **kwargs: Any
+    ) -> None:
         super().__init__(*args, **kwargs)
         self.head_learning_rate = head_learning_rate
+        self.sampler = sampler
         self.remove_callback(PrinterCallback)
         self.remove_callback(ProgressCallback)
         self.add_callback(Progress())
@@ -35,6 +38,9 @@ class HeadzooTrainer(Trainer):
                 group["params"] = [p for p in group["params"] if id(p) not in in_head]
                 optimizer.add_param_group({**group, "params": head, "lr": self.head_learning_rate})
         return optimizer
+
+    def _get_train_sampler(self, train_dataset: Any = None) -> Sampler[int] | None:
+        return super()._get_train_sampler(train_dataset) if self.sampler is None else self.sampler
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> DataLoader[Any]:
         """Every row, in order. The stock loader follows `dataloader_drop_last` and length grouping."""

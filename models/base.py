@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
-from typing import Any, Self, cast
+from typing import Any, ClassVar, Self, cast
 
 import torch
 from torch import Tensor, nn
@@ -13,7 +13,6 @@ from transformers.modeling_outputs import SequenceClassifierOutput
 from .batching import batches_by_length, collate, drop_tokens, real_tokens
 from .config import HeadzooConfig
 from .encoder import (
-    POOLINGS,
     encode_tokens,
     encoder_arguments,
     encoder_precision,
@@ -22,6 +21,9 @@ from .encoder import (
     position_limit,
     set_dropout,
 )
+from .pooling import Pooling
+from .truncation import Tokens, tokenize_texts
+from .word_gru import WordGruConfig
 
 DEFAULT_SEQ_LENGTH = 256
 CHUNK_ROWS = 1024  # inputs that are tokenized and sorted by length together
@@ -56,11 +58,16 @@ class HeadzooModel(PreTrainedModel):
     base_model_prefix = "headzoo"
     supports_gradient_checkpointing = True
     _supports_sdpa = True
-    _keep_in_fp32_modules_strict = ["head"]  # noqa: RUF012
+    _keep_in_fp32_modules_strict = ["head", "poolers"]  # noqa: RUF012
+    texts_per_input: ClassVar[int] = 1
 
     def __init__(self, config: HeadzooConfig) -> None:
         super().__init__(config)
         self.encoder = AutoModel.from_config(config.text_config, **encoder_arguments(config.text_config))
+        # An encoder that reads each text of an input apart gives one vector for each, side by side.
+        parts = config.text_config.type_vocab_size if isinstance(config.text_config, WordGruConfig) else 1
+        self.poolers = nn.ModuleList(Pooling(config.pooling, config.text_config.hidden_size) for _ in range(parts))
+        self.width = parts * config.text_config.hidden_size
         self.head = self.build_head()
         self.tokenizer: PreTrainedTokenizerBase | None = None
         self.post_init()
@@ -83,6 +90,8 @@ class HeadzooModel(PreTrainedModel):
         text_config = AutoConfig.from_pretrained(name_or_path, trust_remote_code=False)
         if isinstance(text_config, HeadzooConfig) or getattr(text_config, "is_encoder_decoder", False):
             raise ValueError(f"it holds a {text_config.model_type} model, not a plain text encoder")
+        if isinstance(text_config, WordGruConfig) and text_config.type_vocab_size != cls.texts_per_input:
+            raise ValueError(f"it reads {text_config.type_vocab_size} texts at once, not {cls.texts_per_input}")
         config = cls.config_class(text_config=text_config, **options)
         set_dropout(text_config, config.hidden_dropout, config.attention_dropout)
 
@@ -132,8 +141,13 @@ class HeadzooModel(PreTrainedModel):
         """What the head reads: here one pooled vector a row."""
         real = real_tokens(input_ids, attention_mask)
         if self.training and self.config.token_dropout:
-            real = drop_tokens(real, self.config.token_dropout)
-        return POOLINGS[self.config.pooling](self.token_states(input_ids, real, token_type_ids), real[..., None])
+            real = drop_tokens(real, self.config.token_dropout, self.config.token_dropout_span)
+        states = self.token_states(input_ids, real, token_type_ids)
+        if len(self.poolers) == 1:
+            return self.poolers[0](states, real)
+        if token_type_ids is None:
+            raise ValueError("this encoder needs token_type_ids to tell the texts apart")
+        return torch.cat([pool(states, real & (token_type_ids == k)) for k, pool in enumerate(self.poolers)], dim=1)
 
     # No **kwargs: the Trainer would take them to mean that the loss is already scaled for gradient accumulation.
     def forward(
@@ -145,14 +159,22 @@ class HeadzooModel(PreTrainedModel):
     ) -> SequenceClassifierOutput:
         return self.head(self.forward_features(input_ids, attention_mask, token_type_ids), labels)
 
-    def preprocess(self, inputs: Sequence[Any]) -> dict[str, list[Any]]:
-        """Inputs -> unpadded columns named after the arguments of `forward`."""
+    @property
+    def text_tokenizer(self) -> PreTrainedTokenizerBase:
         if self.tokenizer is None:
             raise ValueError("this model was built from a config alone: set model.tokenizer")
+        return self.tokenizer
+
+    @property
+    def token_limit(self) -> int:
+        return self.config.max_seq_length or DEFAULT_SEQ_LENGTH
+
+    def preprocess(self, inputs: Sequence[Any]) -> Tokens:
+        """Inputs -> unpadded columns named after the arguments of `forward`."""
         for text in inputs:
             if not isinstance(text, str):
                 raise TypeError(f"each input must be a string, not {type(text).__name__}")
-        return dict(self.tokenizer(list(inputs), truncation=True, max_length=self.config.max_seq_length))
+        return tokenize_texts(self.text_tokenizer, inputs, self.token_limit, self.config.ending_share)
 
     def collate(self, rows: Sequence[Mapping[str, Any]]) -> dict[str, Tensor]:
         """Preprocessed rows -> a batch. It serves as a Trainer's `data_collator`."""

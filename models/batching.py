@@ -9,6 +9,7 @@ from torch import Tensor
 
 IGNORED_LABEL = -100
 SPARED_TOKENS = 16  # in a text this short, every word may decide the label
+SPARED_SPANS = 3
 # Padded tokens in one inference batch: enough to fill the matrix kernels, few enough to stay in the CPU's cache.
 TOKEN_BUDGET = {"cpu": 2048}
 ACCELERATOR_TOKEN_BUDGET = 32768
@@ -37,14 +38,19 @@ def real_tokens(input_ids: Tensor, attention_mask: Tensor | None) -> Tensor:
     return torch.ones_like(input_ids, dtype=torch.bool) if attention_mask is None else attention_mask.bool()
 
 
-def drop_tokens(real: Tensor, rate: float) -> Tensor:
-    """Mask out, on average, `rate` of what each row has beyond SPARED_TOKENS, from anywhere but its two ends.
+def drop_tokens(real: Tensor, rate: float, span: int = 1) -> Tensor:
+    """Mask out, on average, `rate` of what each row has beyond a few tokens, in runs of `span`, but never its ends.
 
     Unlike dropout on hidden states, this makes a padding-free step cheaper.
     """
     lengths, place = real.sum(1, keepdim=True), real.cumsum(1)
-    chance = rate * (1 - SPARED_TOKENS / lengths.clamp(min=SPARED_TOKENS))
-    return real & ((torch.rand(real.shape, device=real.device) >= chance) | (place == 1) | (place == lengths))
+    spared = max(SPARED_TOKENS, SPARED_SPANS * span)
+    chance = rate * (1 - spared / lengths.clamp(min=spared))
+    draws = torch.rand(real.shape, device=real.device)
+    if span > 1:
+        columns = torch.arange(real.shape[1], device=real.device)
+        draws = draws.gather(1, (columns + torch.randint_like(lengths, span)).div(span, rounding_mode="floor"))
+    return real & ((draws >= chance) | (place == 1) | (place == lengths))
 
 
 def batches_by_length(lengths: Sequence[int], device: torch.device) -> Iterator[list[int]]:

@@ -7,10 +7,12 @@ from typing import Any, ClassVar
 from transformers import AutoConfig, PreTrainedConfig
 from transformers.configuration_utils import SubConfigSpec
 
-from .encoder import POOLINGS
+from .pooling import POOLINGS
 
 FORMAT_VERSION = 1
 TOKEN_DROPOUT_HELP = "Share of a long text's tokens that each training step leaves out; short texts lose fewer."
+TOKEN_SPAN_HELP = "Token dropout leaves out runs of this many tokens."
+ENDING_SHARE_HELP = "Of the tokens that are read of a text that is too long, the share taken from its end."
 
 
 def option(
@@ -56,15 +58,17 @@ class HeadzooConfig(PreTrainedConfig):
     text_config: Any = None
     format_version: int = FORMAT_VERSION
     columns: dict[str, Any] | None = None  # how the training file was read; `evaluate` and `predict` start from it
+    ending_share: float = 0.0  # an option of the tasks that read one text
     max_seq_length: int | None = option(
         None, "Tokens read of each text (default: 256, or the encoder's limit if lower).", within=(3, 1 << 20)
     )
-    pooling: str = option("mean", "How token states become one vector.", choices=tuple(POOLINGS))
+    pooling: str = option("mean", "How token states become one vector.", choices=POOLINGS)
     precision: str = option(
         "auto", "The encoder's arithmetic; auto is bf16 where the hardware has it.", choices=("auto", "fp32", "bf16")
     )
     padding_free: bool = option(True, "Run the encoder on real tokens only, if its family allows.")
     token_dropout: float = option(0.0, TOKEN_DROPOUT_HELP, within=(0, 0.9))
+    token_dropout_span: int = option(1, TOKEN_SPAN_HELP, within=(1, 1024))
     hidden_dropout: float = option(0.0, "Dropout on the encoder's hidden states.", within=(0, 1))
     attention_dropout: float = option(0.0, "Dropout on the encoder's attention weights.", within=(0, 1))
 

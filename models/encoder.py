@@ -1,7 +1,6 @@
 """Running any AutoModel encoder on a padded batch without paying for the padding."""
 
 import inspect
-from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -23,13 +22,6 @@ from .attention import FLAT_ATTENTION, SIZE_STEP, Packing, length_groups
 # attention function and would mix the sequences of a flat row without any error.
 PADDING_FREE_FAMILIES = ("albert", "bert", "distilbert", "electra", "modernbert", "roberta", "xlm-roberta")
 POSITIONS_FOLLOW_PAD_ID = ("camembert", "longformer", "mpnet", "roberta", "xlm-roberta")
-
-# (rows, tokens, width) states and a (rows, tokens, 1) mask -> (rows, width). States are zero on padding.
-POOLINGS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
-    "mean": lambda states, real: states.sum(1) / real.sum(1).clamp(min=1),
-    "cls": lambda states, real: states[torch.arange(len(states)), real[..., 0].int().argmax(1)],
-    "max": lambda states, real: states.masked_fill(~real, -torch.inf).amax(1).masked_fill(~real.any(1), 0),
-}
 
 
 def takes_flat_tokens(config: PreTrainedConfig) -> bool:
@@ -73,6 +65,16 @@ def load_tokenizer(name_or_path: Any, config: PreTrainedConfig, **hub: Any) -> P
     if len(tokenizer) <= len(tokenizer.all_special_ids):
         raise OSError(f"the tokenizer files of {name_or_path} are missing")
     return tokenizer
+
+
+def freeze_lower_part(encoder: PreTrainedModel, layers: int) -> None:
+    """Everything that runs before layer `layers + 1` stops learning, so the backward pass ends there."""
+    count = getattr(encoder.config, "num_hidden_layers", 0)
+    stack = next((part for part in encoder.modules() if isinstance(part, nn.ModuleList) and len(part) == count), None)
+    if stack is None or layers > count:
+        raise ValueError(f"the encoder has {0 if stack is None else count} layers that can be frozen one by one")
+    for part in (getattr(encoder, "embeddings", encoder.get_input_embeddings()), *list(stack)[:layers]):
+        part.requires_grad_(False)
 
 
 def position_limit(config: PreTrainedConfig) -> int | None:

@@ -8,7 +8,7 @@ from transformers.modeling_outputs import SequenceClassifierOutput
 
 from .base import Head, HeadzooModel
 from .batching import real_tokens
-from .config import TOKEN_DROPOUT_HELP, HeadzooConfig, option
+from .config import ENDING_SHARE_HELP, TOKEN_DROPOUT_HELP, HeadzooConfig, option
 from .level_heads import DecoderHead, MlpHead
 from .lexicon import Lexicon
 from .taxonomy import Taxonomy
@@ -29,6 +29,7 @@ class HierarchyConfig(HeadzooConfig):
         choices=("tree", "decoder", "mlp"),
     )
     token_dropout: float = option(0.6, TOKEN_DROPOUT_HELP, within=(0, 0.9))  # a topic survives missing words
+    ending_share: float = option(0.0, ENDING_SHARE_HELP, within=(0, 1))
     label_smoothing_factor: float = option(0.0, "Label smoothing in the head's cross-entropies.", within=(0, 1))
     state_size: int = option(32, "Width of the GRU.", within=(1, 4096), only=TREE)
     head_dropout: float = option(0.2, "Dropout on the text vector.", within=(0, 1), only=TREE)
@@ -56,7 +57,7 @@ class HierarchyModel(HeadzooModel):
     def build_head(self) -> Head:
         config = self.config
         taxonomy = Taxonomy(config.paths or [])
-        width, smoothing = config.text_config.hidden_size, config.label_smoothing_factor
+        width, smoothing = self.width, config.label_smoothing_factor
         if config.head == "tree":
             head = TreeHead(taxonomy, width, config.state_size, config.head_dropout, smoothing)
             if config.lexicon_size is not None:

@@ -6,8 +6,10 @@ from transformers import AutoConfig, AutoModel
 
 from headzoo.tasks.base import Task
 from headzoo.tasks.hierarchy import HierarchyTask
+from headzoo.tasks.pair import PairTask
+from headzoo.tasks.rating import RatingTask
 
-TASKS: dict[str, Task[Any]] = {task.name: task for task in [HierarchyTask()]}
+TASKS: dict[str, Task[Any]] = {task.name: task for task in (HierarchyTask(), PairTask(), RatingTask())}
 
 for _task in TASKS.values():
     _config_class = _task.model_class.config_class

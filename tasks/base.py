@@ -1,7 +1,8 @@
 """What a task tells the shared code: its columns, its labels and its metrics."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -10,11 +11,25 @@ from torch import Tensor
 
 from headzoo import samples
 from headzoo.columns import Columns, cell_text, find_columns, missing_column, usual_columns
+from headzoo.defaults import Tuning
+from headzoo.errors import UserError
 from headzoo.models.base import HeadzooModel
-from headzoo.tables import Row, Table
+from headzoo.models.config import option
+from headzoo.tables import Row, Source, Table, open_table
 
 ColumnsT = TypeVar("ColumnsT", bound=Columns)
 USUAL_TEXT_COLUMNS = ("text", "sentence", "document", "content", "review")
+Predictions = Iterable[dict[str, Any]]
+
+
+@dataclass
+class PredictOptions:
+    """The flags of `headzoo predict` that a task has: the keyword arguments of its model's `predict`."""
+
+
+@dataclass
+class RankOptions(PredictOptions):
+    top_k: int | None = option(None, "Add this many of the likeliest answers.", within=(1, 1 << 30))
 
 
 class Task(ABC, Generic[ColumnsT]):
@@ -27,19 +42,32 @@ class Task(ABC, Generic[ColumnsT]):
     name: ClassVar[str]
     model_class: ClassVar[type[HeadzooModel]]
     columns_class: type[ColumnsT]
+    predict_options: ClassVar[type[PredictOptions]] = PredictOptions
     main_metric: ClassVar[str]  # a key of `score`; it chooses the best model
     greater_is_better: ClassVar[bool] = True
+    tuning: ClassVar[Tuning] = Tuning()
+    usual_label_columns: ClassVar[tuple[str, ...]] = ("label",)
+    usual_group_columns: ClassVar[tuple[str, ...]] = ()
 
     def sample_file(self, split: str) -> Path:
         return Path(samples.__file__).with_name(f"{self.name}_{split}.csv")
 
+    def open(self, source: Source, name: str, columns: ColumnsT) -> Table:
+        """Override this to read a format of the task's own."""
+        return open_table(source, name, columns.column_names, columns.backslash_escapes)
+
     def text_columns(self, table: Table, columns: ColumnsT) -> list[str]:
         if columns.text_columns is not None:
             return find_columns(table, columns.text_columns, "text_columns")
-        usual = usual_columns(table, ["text"]) or usual_columns(table, USUAL_TEXT_COLUMNS)
-        if len(usual) != 1:
-            raise missing_column(table, "cannot tell which column holds the text.", "text_columns")
-        return usual
+        return _usual_column(table, USUAL_TEXT_COLUMNS, "text")
+
+    def label_columns(self, table: Table, columns: ColumnsT) -> list[str]:
+        """The table's columns that hold the label: those asked for, or else the usual one."""
+        if columns.label_columns is None:
+            return _usual_column(table, self.usual_label_columns, "label")
+        if len(columns.label_columns) > 1:
+            raise UserError(f"--label_columns takes one column for the {self.name} task")
+        return find_columns(table, columns.label_columns, "label_columns")
 
     def read_input(self, row: Row, columns: ColumnsT) -> Any:
         names = columns.text_columns or []
@@ -48,27 +76,35 @@ class Task(ABC, Generic[ColumnsT]):
         return "\n".join(filter(None, (cell_text(row.get(name)) for name in names)))
 
     @abstractmethod
-    def label_columns(self, table: Table, columns: ColumnsT) -> list[str]:
-        """The table's columns that hold the label: those asked for, or else the usual ones."""
-
-    @abstractmethod
     def read_target(self, row: Row, columns: ColumnsT) -> Any | None:
         """None if the row has no label."""
 
     @abstractmethod
-    def stratum(self, target: Any) -> Any:
-        """A hashable class. The validation split leaves each class at least one training row."""
+    def strata(self, targets: Sequence[Any]) -> list[Any]:
+        """A hashable class for each target. The validation split leaves each class at least one training row."""
+
+    def survey(self, rows: Dataset, columns: ColumnsT) -> dict[str, Any]:
+        """Defaults for the model's options, from all rows of the training table, in their order."""
+        return {}
+
+    def in_sequence(self, rows: Dataset, columns: ColumnsT) -> bool:
+        """Whether each row shares text with its neighbours, so that holding out single rows would leak."""
+        return False
 
     @abstractmethod
-    def label_space(self, targets: Sequence[Any]) -> dict[str, Any]:
+    def label_space(self, targets: Sequence[Any], columns: ColumnsT) -> dict[str, Any]:
         """The fields of the model's config that the training targets determine."""
 
     @abstractmethod
     def encode_targets(self, config: Any, targets: Sequence[Any]) -> list[Any]:
         """The model's `labels`. A target that the model cannot give becomes IGNORED_LABEL."""
 
+    def majority_ratio(self, config: Any) -> float:
+        """Above 0, fine-tuning with validation rows uses a `MajoritySampler`, and `finish` must undo its bias."""
+        return 0
+
     @abstractmethod
-    def score(self, predictions: Sequence[dict[str, Any]], targets: Sequence[Any]) -> dict[str, float]:
+    def score(self, config: Any, predictions: Sequence[dict[str, Any]], targets: Sequence[Any]) -> dict[str, float]:
         """Metrics of the dicts that `model.predict` returns."""
 
     def finish(self, model: Any, train: Dataset, validation: Dataset | None, logits: Tensor | None) -> Tensor | None:
@@ -77,3 +113,22 @@ class Task(ABC, Generic[ColumnsT]):
         Takes the model's logits for the validation rows, and returns them as the finished model gives them.
         """
         return logits
+
+    def predict_texts(self, model: Any, texts: Sequence[str], **options: Any) -> Predictions:
+        """What `headzoo predict --text` prints."""
+        return model.iter_predictions(texts, **options)
+
+    def predict_file(self, model: Any, file: str, columns: ColumnsT, **options: Any) -> Predictions:
+        """What `headzoo predict --input_file` prints: here one prediction for each row, labelled or not."""
+        table = self.open(file, file, columns)
+        columns = replace(columns, text_columns=self.text_columns(table, columns))
+        inputs = (value for _, value in table.parse(lambda row: self.read_input(row, columns)))
+        return model.iter_predictions(inputs, **options)
+
+
+def _usual_column(table: Table, names: Sequence[str], role: str) -> list[str]:
+    """The column with the first of the names or, failing that, the only one with any of them."""
+    usual = usual_columns(table, names[:1]) or usual_columns(table, names)
+    if len(usual) != 1:
+        raise missing_column(table, f"cannot tell which column holds the {role}.", f"{role}_columns")
+    return usual

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from headzoo.models.base import CHUNK_ROWS, HeadzooModel
-from headzoo.models.batching import IGNORED_LABEL
 from headzoo.models.lexicon import Lexicon
+from headzoo.models.losses import cross_entropy
+from headzoo.tasks.fitting import fit_with_prior
 
 MAX_WEIGHTS = 1 << 23  # 32 MB; with many classes, only the commonest tokens get weights
 RIDGE_PENALTY = 1.0
@@ -56,20 +57,8 @@ def fit_blend(lexicon: Lexicon, model: HeadzooModel, inputs: Sequence[Any], labe
     """Set the factors that make the validation labels likeliest. Takes the head's logits; returns the blend."""
     scores = torch.cat([lexicon.scores(ids, real) for ids, real in _token_batches(model, inputs)])
     terms = lexicon.terms(logits, scores)
-    prior, spread = torch.tensor(PRIOR_BLEND), torch.tensor(PRIOR_SPREAD)
-    offset = torch.zeros(3, requires_grad=True)  # from the prior's mean, in units of its spread
-    optimizer = torch.optim.LBFGS([offset], line_search_fn="strong_wolfe")
-
-    def objective() -> Tensor:
-        optimizer.zero_grad()
-        blended = terms @ (prior + spread * offset)
-        loss = torch.nn.functional.cross_entropy(blended, labels, ignore_index=IGNORED_LABEL, reduction="sum")
-        loss = loss + offset.square().sum() / 2
-        loss.backward()
-        return loss
-
-    optimizer.step(objective)
-    lexicon.blend.copy_(prior + spread * offset.detach())
+    blend = fit_with_prior(lambda blend: len(labels) * cross_entropy(terms @ blend, labels), PRIOR_BLEND, PRIOR_SPREAD)
+    lexicon.blend.copy_(blend)
     lexicon.blend[:2].clamp_(min=0)
     return terms @ lexicon.blend
 

@@ -6,6 +6,7 @@ os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ["HF_DATASETS_OFFLINE"] = "1"
 
 import json
+import logging
 
 import pandas as pd
 import pytest
@@ -47,4 +48,6 @@ def command(capsys):
         out, err = capsys.readouterr()
         return status, [json.loads(line) for line in out.splitlines()], err
 
-    return run
+    yield run
+    log = logging.getLogger("headzoo")  # the command gave it a handler on this test's stderr
+    log.handlers, log.propagate = [], True

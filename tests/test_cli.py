@@ -30,7 +30,7 @@ def assert_mistake(result, message):
 
 @pytest.mark.parametrize("recipe", BUNDLED)
 def test_each_recipe_trains_and_prints_only_its_scores(recipe, command, quick):
-    status, [scores], err = command("train", recipe, **quick)
+    status, [scores], err = command("train", recipe, max_seq_length=64, **quick)
     assert status == 0 and "bundled, model-labelled" in err
     task = TASKS[yaml.safe_load(BUNDLED[recipe].read_text())["task"]]
     assert command("evaluate", quick["output_dir"], test_file=task.sample_file("test"))[:2] == (0, [scores["test"]])
@@ -135,7 +135,6 @@ def test_an_unknown_keyword_is_an_error(quick):
         (["train"], "needs a task"),
         (["train", "heirarchy"], "Did you mean hierarchy?"),
         (["predict", "m"], "--input_file"),
-        (["predict", "m", "--text", "a", "--top_k", "0"], "at least 1"),
         (["predict", "absent", "--text", "a"], "cannot load the model absent"),
         (["evaluate", "m"], "--test_file"),
     ],

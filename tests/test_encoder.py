@@ -76,7 +76,8 @@ def test_the_encoder_called_directly_keeps_its_padding_mask(encoder):
 
 
 @pytest.mark.parametrize(
-    ("pooling", "pool"), [("mean", lambda s: s.mean(0)), ("cls", lambda s: s[0]), ("max", lambda s: s.amax(0))]
+    ("pooling", "pool"),
+    [("mean", lambda s: s.mean(0)), ("cls", lambda s: s[0]), ("last", lambda s: s[-1]), ("max", lambda s: s.amax(0))],
 )
 def test_pooling_equals_one_row_at_a_time(encoder, pooling, pool):
     model, stock = tiny_model(encoder, pooling=pooling), AutoModel.from_pretrained(encoder)
@@ -84,7 +85,7 @@ def test_pooling_equals_one_row_at_a_time(encoder, pooling, pool):
     torch.testing.assert_close(model.embed(TEXTS), torch.stack(expected), atol=5e-5, rtol=1e-4)
 
 
-@pytest.mark.parametrize("pooling", ["mean", "cls", "max"])
+@pytest.mark.parametrize("pooling", ["mean", "cls", "last", "max", "attention"])
 def test_a_row_without_tokens_pools_to_zero(encoder, pooling):
     model = tiny_model(encoder, pooling=pooling)
     features = model.forward_features(torch.tensor([[7, 8], [0, 0]]), torch.tensor([[1, 1], [0, 0]]))
@@ -163,3 +164,22 @@ def test_token_dropout_equals_a_mask_with_holes_and_only_trains(family, tmp_path
         torch.manual_seed(0)
         features = model.train(training).forward_features(**batch)
         torch.testing.assert_close(features, states.sum(1) / real.sum(1, keepdim=True), atol=5e-5, rtol=1e-4)
+
+
+def test_attention_pooling_weighs_words_and_ignores_padding(encoder):
+    model = tiny_model(encoder, pooling="attention")
+    torch.testing.assert_close(model.embed(TEXTS), tiny_model(encoder).embed(TEXTS))
+    [pool] = model.poolers
+    torch.nn.init.normal_(pool.query)
+    for text, vector in zip(TEXTS, model.embed(TEXTS), strict=True):
+        states = model.encoder(**model.tokenizer(text, return_tensors="pt"))[0][0]
+        shares = torch.stack([pool.key(state).tanh().dot(pool.query) for state in states]).softmax(0)
+        torch.testing.assert_close(vector, shares @ states, atol=1e-4, rtol=1e-4)
+
+
+def test_token_dropout_can_leave_out_whole_runs():
+    torch.manual_seed(0)
+    kept = drop_tokens(torch.ones(300, 236, dtype=torch.bool), 0.5, span=12)
+    assert kept.sum(1).float().mean() == pytest.approx(236 - 0.5 * (236 - 36), abs=5)
+    for row in kept[:, 1:-1]:
+        assert all(length % 12 == 0 for length in row.unique_consecutive(return_counts=True)[1][1:-1])

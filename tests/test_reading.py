@@ -3,18 +3,20 @@
 import gzip
 import json
 import logging
+from types import SimpleNamespace
 
 import datasets
 import pandas as pd
 import pytest
 
 from headzoo import UserError
+from headzoo.names import distinct_paths
 from headzoo.options import make_settings
-from headzoo.rows import read_inputs, read_labelled
+from headzoo.rows import read_labelled
 from headzoo.splits import load_splits
 from headzoo.tables import open_table
 from headzoo.tasks import TASKS
-from headzoo.tasks.hierarchy.paths import PathColumns, distinct_paths
+from headzoo.tasks.hierarchy.paths import PathColumns
 
 TASK = TASKS["hierarchy"]
 TEXTS = ['"Quoted" at the start, 12" long', "NA", "naïve 汉字 😀", "2024-01-02"]
@@ -141,8 +143,8 @@ def test_a_json_key_may_first_appear_late(tmp_path):
 
 
 def test_an_empty_text_is_still_an_input(tmp_path):
-    table = open_table(written(tmp_path, "a.csv", "text\na\n\nb\n"), "data")
-    assert list(read_inputs(TASK, table, PathColumns())) == ["a", "", "b"]
+    echo = SimpleNamespace(iter_predictions=list)
+    assert TASK.predict_file(echo, written(tmp_path, "a.csv", "text\na\n\nb\n"), PathColumns()) == ["a", "", "b"]
 
 
 def test_rows_without_a_label_are_reported(tmp_path, caplog, monkeypatch):

@@ -12,7 +12,7 @@ from transformers import AutoModel, Trainer, TrainingArguments
 import headzoo
 from headzoo import UserError, defaults
 from headzoo.models.hierarchy import HierarchyModel
-from headzoo.splits import hold_out
+from headzoo.sampling import hold_out
 from headzoo.tasks import TASKS
 from headzoo.trainer import HeadzooTrainer
 
@@ -206,10 +206,26 @@ def test_one_row_a_class_trains_without_validation(sample, tuning):
 
 
 def test_defaults_follow_the_data_and_the_encoder():
-    small, large = defaults.fine_tuning_arguments(200, 384), defaults.fine_tuning_arguments(200_000, 768)
+    small, large = (defaults.fine_tuning_arguments(*case, defaults.Tuning()) for case in [(200, 384), (200_000, 768)])
     for name in ("num_train_epochs", "learning_rate"):
         assert small[name] > large[name]
     for rows in (2, 20, 200, 2000, 200_000):
         head = defaults.head_arguments(rows)
         assert head["num_train_epochs"] * rows / head["per_device_train_batch_size"] >= 500
     assert [defaults.validation_rows(rows) for rows in (200, 8000, 20_000, 200_000)] == [20, 500, 1000, 2000]
+
+
+@pytest.mark.parametrize(
+    ("options", "moved"),
+    [
+        ({"freeze_embeddings": False}, [True, True, True]),
+        ({}, [False, True, True]),
+        ({"freeze_layers": 1}, [False, False, True]),
+    ],
+)
+def test_the_lower_part_of_the_encoder_can_stay_frozen(options, moved, tuning, encoder):
+    model = headzoo.train("rating", **tuning | options | {"head_warmup_epochs": 0})
+    before, after = AutoModel.from_pretrained(encoder).state_dict(), model.encoder.state_dict()
+    names = ["embeddings.word_embeddings.weight", *(f"encoder.layer.{n}.output.dense.weight" for n in (0, 1))]
+    assert [not torch.equal(before[name], after[name]) for name in names] == moved
+    assert all(parameter.requires_grad for parameter in model.parameters())

@@ -11,9 +11,10 @@ from torch import Tensor
 from headzoo.models.batching import IGNORED_LABEL
 from headzoo.models.hierarchy import HierarchyConfig, HierarchyModel
 from headzoo.models.taxonomy import LabelPath
+from headzoo.names import distinct_paths, path_key
 from headzoo.tables import Row, Table
-from headzoo.tasks.base import Task
-from headzoo.tasks.hierarchy.paths import PathColumns, distinct_paths, path_columns, path_key, read_path
+from headzoo.tasks.base import RankOptions, Task
+from headzoo.tasks.hierarchy.paths import PathColumns, path_columns, read_path
 from headzoo.tasks.lexicon import fit_blend, fit_lexicon
 
 log = logging.getLogger(__name__)
@@ -23,6 +24,7 @@ class HierarchyTask(Task[PathColumns]):
     name = "hierarchy"
     model_class = HierarchyModel
     columns_class = PathColumns
+    predict_options = RankOptions
     main_metric = "path_accuracy"
 
     def label_columns(self, table: Table, columns: PathColumns) -> list[str]:
@@ -31,10 +33,10 @@ class HierarchyTask(Task[PathColumns]):
     def read_target(self, row: Row, columns: PathColumns) -> list[str] | None:
         return read_path([row.get(column) for column in columns.label_columns or []], columns) or None
 
-    def stratum(self, target: list[str]) -> LabelPath:
-        return path_key(target)
+    def strata(self, targets: Sequence[list[str]]) -> list[LabelPath]:
+        return list(map(path_key, targets))
 
-    def label_space(self, targets: Sequence[list[str]]) -> dict[str, Any]:
+    def label_space(self, targets: Sequence[list[str]], columns: PathColumns) -> dict[str, Any]:
         paths = distinct_paths(targets)
         if len(paths) < 2:
             raise ValueError(f"every training row has the label {paths[0]}; a model needs at least two")
@@ -48,7 +50,9 @@ class HierarchyTask(Task[PathColumns]):
         numbers = {path_key(path): number for number, path in enumerate(config.paths or [])}
         return [numbers.get(path_key(target), IGNORED_LABEL) for target in targets]
 
-    def score(self, predictions: Sequence[dict[str, Any]], targets: Sequence[list[str]]) -> dict[str, float]:
+    def score(
+        self, config: Any, predictions: Sequence[dict[str, Any]], targets: Sequence[list[str]]
+    ) -> dict[str, float]:
         from headzoo.tasks.hierarchy.metrics import score_paths  # `evaluate` is slow to import; `predict` needs none
 
         return score_paths([path_key(row["path"]) for row in predictions], [path_key(target) for target in targets])

@@ -1,4 +1,4 @@
-"""Metrics for label paths, as local `evaluate` modules: they need no network."""
+"""Metrics for label paths."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,18 +7,13 @@ from statistics import fmean
 import datasets
 import evaluate
 
+from headzoo.tasks.metrics import LocalMetric
+
 Paths = Sequence[Sequence[str]]
 
 
-class PathMetric(evaluate.Metric):
-    def _info(self) -> evaluate.MetricInfo:
-        path = datasets.List(datasets.Value("string"))
-        return evaluate.MetricInfo(
-            description=self.__doc__,
-            citation="",
-            inputs_description="predictions, references: one list of names a row, from the top level down.",
-            features=datasets.Features(predictions=path, references=path),
-        )
+class PathMetric(LocalMetric):
+    row_type = datasets.List(datasets.Value("string"))  # the names, from the top level down
 
 
 class PathAccuracy(PathMetric):

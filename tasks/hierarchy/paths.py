@@ -2,11 +2,9 @@
 
 import ast
 import re
-import unicodedata
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,7 +12,7 @@ import numpy as np
 from headzoo.columns import Columns, cell_text, find_columns, missing_column, usual_columns
 from headzoo.errors import UserError
 from headzoo.models.config import option
-from headzoo.models.taxonomy import LabelPath
+from headzoo.names import cell_name, name_key
 from headzoo.tables import Table
 
 USUAL_LABEL_COLUMNS = ("label", "labels", "path", "category", "categories", "class")
@@ -52,7 +50,7 @@ def path_columns(table: Table, columns: PathColumns) -> list[str]:
 def read_path(cells: Sequence[Any], columns: PathColumns) -> list[str]:
     """The names in a row's label cells, down to where the path stops."""
     parts = cells if len(cells) > 1 else _split(cells[0], columns.label_separator)
-    names = [unicodedata.normalize("NFC", cell_text(part)).strip() for part in parts]
+    names = [cell_name(part) for part in parts]
     stops = [name_key(name) in ("", name_key(columns.stop_word)) for name in names]
     depth = stops.index(True) if any(stops) else len(names)
     if not all(stops[depth:]):
@@ -75,25 +73,3 @@ def _split(cell: Any, separator: str | None) -> Sequence[Any]:
     if names is None or re.search(r"""['"]\s+['"]""", text):
         raise ValueError(f"the label {text[:60]} looks like a list, but is not one of quoted names and commas")
     return list(names)
-
-
-@lru_cache(maxsize=1 << 16)
-def name_key(name: str) -> str:
-    """Names that differ only in case, spacing or Unicode form are one label."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-
-
-def path_key(path: Iterable[str]) -> LabelPath:
-    return tuple(map(name_key, path))
-
-
-def distinct_paths(paths: Iterable[Sequence[str]]) -> list[list[str]]:
-    """Sorted, with each node in its commonest spelling."""
-    spellings: dict[LabelPath, Counter[str]] = defaultdict(Counter)
-    keys = set()
-    for path, count in Counter(map(tuple, paths)).items():
-        keys.add(key := path_key(path))
-        for level, name in enumerate(path, 1):
-            spellings[key[:level]][name] += count
-    best = {node: max(sorted(counts), key=counts.__getitem__) for node, counts in spellings.items()}
-    return [[best[key[:level]] for level in range(1, len(key) + 1)] for key in sorted(keys)]

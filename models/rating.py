@@ -1,0 +1,51 @@
+"""Rating a text on an ordered scale."""
+
+from typing import Any
+
+from torch import Tensor
+
+from .base import Head, HeadzooModel
+from .config import ENDING_SHARE_HELP, TOKEN_DROPOUT_HELP, TOKEN_SPAN_HELP, HeadzooConfig, option
+from .losses import REGRESSION_LOSSES
+from .rating_heads import OrdinalHead, RatingHead, RegressionHead, SoftmaxHead
+
+LOSSES = ("ordinal", "cross_entropy", *REGRESSION_LOSSES)
+
+
+class RatingConfig(HeadzooConfig):
+    model_type = "headzoo-rating"
+
+    levels: list[float | int] | None = None  # the values that `label` can take, rising
+    level_names: list[str] | None = None  # for a scale of words, whose levels are 1, 2, 3, ...
+    level_counts: list[int] | None = None  # of the training rows
+    loss: str = option("ordinal", "The loss, and with it the kind of head.", choices=LOSSES)
+    ending_share: float = option(0.5, ENDING_SHARE_HELP, within=(0, 1))  # a review often ends with its verdict
+    token_dropout: float = option(0.55, TOKEN_DROPOUT_HELP, within=(0, 0.9))
+    token_dropout_span: int = option(12, TOKEN_SPAN_HELP, within=(1, 1024))  # "not" stays with what it negates
+
+
+class RatingModel(HeadzooModel):
+    """`labels` are ratings in the user's units. What the logits mean depends on the head."""
+
+    config: RatingConfig
+    config_class = RatingConfig
+    head: RatingHead
+
+    def build_head(self) -> Head:
+        config, levels = self.config, self.config.levels or []
+        if len(levels) < 2 or levels != sorted(set(levels)):
+            raise ValueError("levels must be two or more rising numbers")
+        if config.loss == "ordinal":
+            return OrdinalHead(self.width, levels, config.level_counts or [1] * len(levels))
+        if config.loss == "cross_entropy":
+            return SoftmaxHead(self.width, levels)
+        return RegressionHead(self.width, levels, config.loss)
+
+    def postprocess(self, logits: Tensor) -> list[dict[str, Any]]:
+        """`rating` is a real number within the scale, and `label` one of its levels."""
+        head = self.head
+        steps, numbers = head.decode(logits.float())
+        low, high = head.levels[0], head.levels[-1]
+        ratings = (low + head.unit * steps.double()).clamp(low, high)
+        labels = self.config.level_names or head.levels
+        return [{"rating": r, "label": labels[n]} for r, n in zip(ratings.tolist(), numbers.tolist(), strict=True)]

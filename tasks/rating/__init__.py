@@ -1,0 +1,104 @@
+"""Ratings: each text has a value on an ordered scale."""
+
+import logging
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from datasets import Dataset
+from torch import Tensor
+
+from headzoo.defaults import Tuning
+from headzoo.files import file_type
+from headzoo.models.rating import RatingConfig, RatingModel
+from headzoo.names import name_key
+from headzoo.tables import DELIMITED, Row, Source, Table
+from headzoo.tasks.base import Task
+from headzoo.tasks.rating.calibration import calibrate
+from headzoo.tasks.rating.scale import (
+    MAX_LEVELS,
+    RatingColumns,
+    learn_levels,
+    nearest_levels,
+    parse_number,
+    read_rating,
+)
+
+log = logging.getLogger(__name__)
+MAX_STRATA = 21  # 0 to 10 in halves
+
+
+class RatingTask(Task[RatingColumns]):
+    name = "rating"
+    model_class = RatingModel
+    columns_class = RatingColumns
+    main_metric = "mse"
+    greater_is_better = False
+    tuning = Tuning(warmup_rows=0, one_epoch_rows=35_000, rate=2e-4, freeze_embeddings=True)
+    usual_label_columns = ("label", "rating", "stars", "score", "overall", "grade")
+
+    def open(self, source: Source, name: str, columns: RatingColumns) -> Table:
+        """A file that starts with a rating and a text has no header: the form in which Yelp-5 was published."""
+        table = super().open(source, name, columns)
+        if not isinstance(source, str | os.PathLike) or file_type(Path(source)) not in DELIMITED:
+            return table
+        numeric = [parse_number(name_key(cell)) is not None for cell in table.columns]
+        if sorted(numeric) != [False, True] or {*table.columns} & {*(columns.label_columns or ())}:
+            return table
+        log.info(r"%s has no header: reading a rating and a text, with \n as a line break", table.name)
+        text, label = (columns.text_columns or ["text"])[0], (columns.label_columns or ["label"])[0]
+        names = [label, text] if numeric[0] else [text, label]
+        return super().open(source, name, replace(columns, column_names=names, backslash_escapes=True))
+
+    def read_target(self, row: Row, columns: RatingColumns) -> float | None:
+        return read_rating(row.get((columns.label_columns or [""])[0]), columns.label_order)
+
+    def strata(self, targets: Sequence[float]) -> list[float]:
+        """Real ratings fall into tenths, with the two ends apart, so that training keeps the whole range."""
+        if len(set(targets)) <= MAX_STRATA:
+            return list(targets)
+        tenths = np.quantile(targets, np.linspace(0, 1, 11))
+        return np.where(np.equal(targets, tenths[-1]), 11, np.searchsorted(tenths, targets)).tolist()
+
+    def label_space(self, targets: Sequence[float], columns: RatingColumns) -> dict[str, Any]:
+        words, levels = columns.label_order, learn_levels(targets)
+        if len(levels) < 2:
+            rating = words[int(levels[0]) - 1] if words else levels[0]
+            raise ValueError(f"every training row has the rating {rating}; a model needs at least two")
+        if words:
+            levels = list(range(1, len(words) + 1))
+        log.info("A scale of %d levels, from %s to %s", len(levels), (words or levels)[0], (words or levels)[-1])
+        counts = np.bincount(nearest_levels(targets, levels), minlength=len(levels))
+        return {"levels": levels, "level_names": words, "level_counts": counts.tolist()}
+
+    def encode_targets(self, config: RatingConfig, targets: Sequence[float]) -> list[float]:
+        return list(targets)
+
+    def score(
+        self, config: RatingConfig, predictions: Sequence[dict[str, Any]], targets: Sequence[float]
+    ) -> dict[str, float]:
+        from headzoo.tasks.rating.metrics import LevelAgreement, RatingErrors  # `evaluate` is slow to import
+
+        levels = config.levels or []
+        values = dict(zip(config.level_names or levels, levels, strict=True))
+        labels = [float(values[row["label"]]) for row in predictions]
+        errors = RatingErrors(keep_in_memory=True)
+        scores = errors.compute(predictions=[row["rating"] for row in predictions], references=targets)
+        scores |= {f"label_{name}": v for name, v in errors.compute(predictions=labels, references=targets).items()}
+        # A rating that training never saw is a level of its own, and so never right, unless the scale is real.
+        known = sorted({*levels, *targets})
+        scale = known if len(known) <= MAX_LEVELS else levels
+        return scores | LevelAgreement(keep_in_memory=True).compute(
+            predictions=labels, references=targets, levels=scale
+        )
+
+    def finish(
+        self, model: RatingModel, train: Dataset, validation: Dataset | None, logits: Tensor | None
+    ) -> Tensor | None:
+        if validation is None or logits is None:
+            return logits
+        return calibrate(model.head, logits, torch.tensor(validation["target"][:]))
