@@ -56,7 +56,7 @@ class Classes:
     def score(self, probabilities: np.ndarray, rows: Dataset) -> dict[str, float]:
         """The answer is the likeliest class. A `rating` is the mean, which has the lower squared error."""
         answers = [self.targets[number] for number in probabilities.argmax(1)]
-        predictions = [{"path": answer, "label": answer} for answer in answers]
+        predictions = [{"paths": answer, "path": None, "label": answer} for answer in answers]
         if self.task.name == "rating":
             for prediction, mean in zip(predictions, probabilities @ self.targets, strict=True):
                 prediction["rating"] = mean

@@ -3,29 +3,24 @@
 import json
 import logging
 import os
-import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import asdict
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from datasets import Dataset
-from transformers import set_seed
 
 from headzoo.columns import Columns
-from headzoo.errors import UserError, first_line
-from headzoo.files import file_type
-from headzoo.folders import LOAD_ERRORS, check_output_dir, load_model, remove_checkpoints, save_folder
+from headzoo.encoders import new_model
+from headzoo.errors import UserError
+from headzoo.folders import check_output_dir, load_model, remove_checkpoints, save_folder
 from headzoo.models.base import HeadzooModel
 from headzoo.models.config import check_options, option_fields
 from headzoo.options import Parser, Settings, make_settings, train_parser
 from headzoo.recipes import load_recipe, resolved_recipe
 from headzoo.rows import read_labelled
-from headzoo.splits import SPLITS, Splits, load_splits
+from headzoo.splits import SPLITS, load_splits
 from headzoo.tables import Source
 from headzoo.tasks import task_of
-from headzoo.vectors import VECTOR_TYPES, save_word_encoder
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +69,7 @@ def model_columns(model: HeadzooModel, changes: Mapping[str, Any]) -> Columns:
 
 def run_training(settings: Settings, sources: Mapping[str, Source]) -> tuple[HeadzooModel, dict[str, Any] | None]:
     """The trained model and its scores. Of several processes, only the first saves, and has scores to report."""
-    from headzoo.stages import Training  # the Trainer is slow to import, and no other command needs it
+    from headzoo.stages import Outcome, Training  # the Trainer is slow to import, and only this needs it
 
     run, resume = settings.run, settings.training.get("resume_from_checkpoint")
     folder = Path(run.output_dir or f"outputs/{settings.task.name}").expanduser()
@@ -82,19 +77,21 @@ def run_training(settings: Settings, sources: Mapping[str, Source]) -> tuple[Hea
     if resume and not Path(resume, "trainer_state.json").is_file():
         raise UserError(f"{resume} is not a checkpoint: it has no trainer_state.json")
     splits = load_splits(settings, sources)
-    model = _new_model(settings, splits)
-    training = Training(model, settings, splits, folder)
-    is_first = training.args.process_index == 0
-    if is_first and not resume:
-        remove_checkpoints(folder)
-    outcome = training.run()
-    if not is_first:
-        return model, None
+    model = new_model(settings, splits)
+    outcome, chosen = Outcome("names", None, {}), {}
+    if len(splits.train):
+        training = Training(model, settings, splits, folder)
+        is_first = training.args.process_index == 0
+        if is_first and not resume:
+            remove_checkpoints(folder)
+        outcome, chosen = training.run(), training.chosen
+        if not is_first:
+            return model, None
 
     test = None if splits.test is None else _score(model, splits.test)
     scores = {"kept": outcome.kept, "validation": outcome.validation, "test": test}
     texts = {
-        "recipe.yaml": resolved_recipe(settings, model.config, training.chosen),
+        "recipe.yaml": resolved_recipe(settings, model.config, chosen),
         "metrics.json": json.dumps(scores | {"history": outcome.history}, indent=1),
     }
     save_folder(model, folder, texts)
@@ -102,39 +99,6 @@ def run_training(settings: Settings, sources: Mapping[str, Source]) -> tuple[Hea
     remove_checkpoints(folder, keep_numbered=bool(asked_for_checkpoints))
     log.info("Saved the model in %s", folder)
     return model, scores
-
-
-def _new_model(settings: Settings, splits: Splits) -> HeadzooModel:
-    try:
-        labels = settings.task.label_space(splits.train["target"][:], splits.columns)
-    except ValueError as error:
-        raise UserError(f"{splits.name}: {error}") from error
-    encoder = settings.run.model_name_or_path
-    set_seed(settings.seed)
-    try:
-        with _encoder_folder(settings) as folder:
-            options = splits.survey | labels | settings.model
-            return settings.task.model_class.from_encoder(folder, columns=asdict(splits.columns), **options)
-    except UserError:
-        raise
-    except LOAD_ERRORS as error:
-        raise UserError(f"cannot use the encoder {encoder}: {first_line(error)}") from error
-
-
-@contextmanager
-def _encoder_folder(settings: Settings) -> Iterator[str]:
-    """The encoder's name as given or, for a file of word vectors, a folder with a new encoder on them."""
-    run = settings.run
-    file = Path(run.model_name_or_path).expanduser()
-    if file.is_dir() or not (file.is_file() or file_type(file) in VECTOR_TYPES):
-        if run.word_gru_size or run.max_words:
-            raise UserError("--word_gru_size and --max_words do not apply: the encoder is not a file of word vectors")
-        yield run.model_name_or_path
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        texts = settings.task.model_class.texts_per_input
-        save_word_encoder(file, folder, texts, run.word_gru_size, run.max_words)
-        yield folder
 
 
 def _score(model: HeadzooModel, rows: Dataset) -> dict[str, float]:

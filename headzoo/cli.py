@@ -5,12 +5,13 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import Field
+from pathlib import Path
 from typing import Any
 
 from headzoo.api import evaluate, model_columns, run_training
 from headzoo.columns import cell_text
 from headzoo.errors import UserError, suggestion
-from headzoo.folders import load_model
+from headzoo.folders import check_output_dir, load_model, save_folder
 from headzoo.models.config import check_options, option_fields
 from headzoo.options import Parser, Settings, make_settings, train_parser
 from headzoo.process import configure_process
@@ -24,6 +25,7 @@ usage: headzoo train TASK|RECIPE|FILE.yaml [--train_file F] [--test_file F] [--o
        headzoo evaluate MODEL --test_file F
        headzoo predict MODEL (--input_file F | --text T [T ...]) [--top_k K]
        headzoo split TASK|RECIPE|FILE.yaml --train_file F --output_dir D [options of train]
+       headzoo extend MODEL --taxonomy_file F --output_dir D
 
 tasks:   {", ".join(TASKS)}
 recipes: {", ".join(name for name in BUNDLED if name not in TASKS)}
@@ -73,7 +75,8 @@ def _split(words: list[str]) -> None:
 def _evaluate(words: list[str]) -> None:
     parser = _model_parser("evaluate", "Print a model's scores on labelled rows, as one JSON object.")
     parser.add_argument("--test_file", "--test-file", required=True, metavar="F", help="Labelled rows.")
-    parser.add_fields("column options (default: as in training)", _of_any_task("columns_class"))
+    columns = [item for item in _of_any_task("columns_class") if not item.name.endswith("_file")]
+    parser.add_fields("column options (default: as in training)", columns)
     options = parser.parse_words(words)
     _print(evaluate(options.pop("model"), options.pop("test_file"), **options))
 
@@ -107,6 +110,20 @@ def _predict(words: list[str]) -> None:
         raise UserError(str(error)) from error
 
 
+def _extend(words: list[str]) -> None:
+    parser = _model_parser("extend", "Save a retrieval model with more labels, without training.")
+    parser.add_argument("--taxonomy_file", "--taxonomy-file", required=True, metavar="F", help="The labels to add.")
+    parser.add_argument("--output_dir", "--output-dir", required=True, metavar="D", type=Path)
+    parser.add_argument("--overwrite_output_dir", "--overwrite-output-dir", action="store_true", default=False)
+    options = parser.parse_words(words)
+    folder = options["output_dir"].expanduser()
+    check_output_dir(folder, overwrite=options["overwrite_output_dir"], resume=False)
+    model = load_model(options["model"])
+    counts = task_of(model).add_labels(model, options["taxonomy_file"], model_columns(model, {}))
+    save_folder(model, folder, {})
+    _print(counts)
+
+
 def _of_any_task(attribute: str) -> list[Field[Any]]:
     items = (item for task in TASKS.values() for item in option_fields(getattr(task, attribute)))
     return list({item.name: item for item in items}.values())
@@ -127,4 +144,5 @@ COMMANDS: dict[str, Callable[[list[str]], None]] = {
     "evaluate": _evaluate,
     "predict": _predict,
     "split": _split,
+    "extend": _extend,
 }

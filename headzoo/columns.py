@@ -1,8 +1,9 @@
 """Choosing a table's columns, and reading their cells."""
 
 import math
+import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,10 @@ class Columns:
     label_columns: list[str] | None = option(None, "Columns that hold the label (default: those with the usual names).")
     column_names: list[str] | None = option(None, "Names for the columns of a CSV or TSV file that has no header.")
     backslash_escapes: bool = option(False, r"In a CSV or TSV file, read \n as a line break, as JSON does.")
+
+    def remembered(self) -> dict[str, Any]:
+        """What the model stores: not the names of files, which belong to one run on one machine."""
+        return {name: value for name, value in asdict(self).items() if not name.endswith("_file")}
 
 
 def _key(column: str) -> str:
@@ -64,3 +69,7 @@ def cell_text(value: Any) -> str:
     text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
     text.encode()  # JSON can hold half a surrogate pair, which no tokenizer takes; the error is a ValueError
     return text
+
+
+def cell_name(value: Any) -> str:
+    return unicodedata.normalize("NFC", cell_text(value)).strip()

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 HEAD_ALONE_RATE = 3e-3
-HEAD_JOINT_RATE = 1e-3
 MAX_WARMUP_ROWS = 50_000  # past this, fine-tuning has steps enough to finish the head by itself
 UNTRAINED_ENCODER_RATE = 2e-3
 
@@ -17,6 +16,7 @@ class Tuning:
     warmup_rows: int = MAX_WARMUP_ROWS  # that the head trains on first, alone; 0 where frozen vectors say little
     one_epoch_rows: int = 450_000  # a quarter as many rows get two epochs, a ninth three, and so on
     rate: float = 1e-4  # for an encoder of width 384
+    head_rate: float = 1e-3
     freeze_embeddings: bool = False
 
 

@@ -66,6 +66,7 @@ class RunOptions:
     extra_majority_rows: int = option(
         0, "Add this many rows of the commonest class.", within=(0, MANY), only={"equalize_classes": (True,)}
     )
+    allow_unreadable: bool = option(False, "Train even if the tokenizer cannot read much of the text.")
     word_gru_size: int | None = option(None, "On word vectors, the GRU's width (default: 300).", within=(1, 4096))
     max_words: int | None = option(None, "Read this many word vectors (default: 200,000).", within=(1, MANY))
     freeze_encoder: bool = option(False, "Train the head alone, on vectors that are computed once.")

@@ -43,7 +43,7 @@ def load_recipe(name: str | os.PathLike[str]) -> tuple[Task[Any], dict[str, Any]
 
 def resolved_recipe(settings: Settings, config: HeadzooConfig, chosen: Mapping[str, Any]) -> str:
     """YAML that repeats a run: every option that applied, with the defaults `chosen` for its data spelt out."""
-    values = asdict(settings.run) | (config.columns or {}) | dict(chosen)
+    values = asdict(settings.run) | asdict(settings.columns) | (config.columns or {}) | dict(chosen)
     values |= {item.name: getattr(config, item.name) for item in option_fields(config)}
     unused = {
         item.name for item in [*option_fields(config), *option_fields(settings.run)] if unmet_condition(item, values)

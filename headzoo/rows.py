@@ -9,7 +9,7 @@ from datasets import Dataset
 
 from headzoo.columns import cell_text, find_columns
 from headzoo.errors import UserError
-from headzoo.names import name_key
+from headzoo.models.names import name_key
 from headzoo.tables import Row, Table
 from headzoo.tasks.base import ColumnsT, Task
 

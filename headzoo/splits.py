@@ -35,6 +35,8 @@ def load_splits(settings: Settings, given: Mapping[str, Source]) -> Splits:
     """Read and check every row now, so that a fault in the test file does not wait for the end of training."""
     task, run = settings.task, settings.run
     tables, optional = open_tables(settings, given)
+    if "train" not in tables:
+        return _without_training_rows(settings, tables)
     first = tables.pop("train")
     for name in ("validation_fraction", "group_column"):
         if "validation" in tables and getattr(run, name) is not None:
@@ -44,7 +46,10 @@ def load_splits(settings: Settings, given: Mapping[str, Source]) -> Splits:
     train = read_labelled(task, first, columns, group_column=None if run.group_column == "" else group)
     rows = {name: read_labelled(task, table, columns, required=name not in optional) for name, table in tables.items()}
     rows = {name: dataset for name, dataset in rows.items() if len(dataset)}
-    survey, in_sequence = task.survey(train, columns), task.in_sequence(train, columns)
+    try:
+        survey, in_sequence = task.survey(train, columns), task.in_sequence(train, columns)
+    except ValueError as error:
+        raise UserError(f"{first.name}: {error}") from error
 
     chance = random.Random(settings.data_seed)
     wanted = min(max(1, round(len(train) * run.train_fraction)), run.max_train_samples or len(train))
@@ -65,13 +70,24 @@ def load_splits(settings: Settings, given: Mapping[str, Source]) -> Splits:
     return splits
 
 
+def _without_training_rows(settings: Settings, tables: Mapping[str, Table]) -> Splits:
+    if "validation" in tables:
+        raise UserError("there are validation rows but no --train_file")
+    log.warning("No --train_file: the model goes by the names of its labels alone")
+    test = read_labelled(settings.task, tables["test"], settings.columns) if "test" in tables else None
+    return Splits("the labels", settings.columns, {}, Dataset.from_dict({"input": [], "target": []}), None, test)
+
+
 def _split(
     settings: Settings, rows: Dataset, group: str | None, in_sequence: bool, chance: random.Random
 ) -> tuple[Dataset, Dataset | None]:
     """(training rows, validation rows)"""
     share = settings.run.validation_fraction
     size = validation_rows(len(rows)) if share is None else round(len(rows) * share)
-    strata = settings.task.strata(rows["target"][:])
+    # Where a label needs no examples, validation should meet some that have none, as the model will.
+    strata = (
+        settings.task.strata(rows["target"][:]) if settings.task.needs_examples(settings.columns) else [0] * len(rows)
+    )
     texts = [" ".join(str(value).casefold().split()) for value in rows["input"][:]]
     held: set[int] = set()
     if "group" in rows.column_names:
@@ -107,7 +123,7 @@ def open_tables(settings: Settings, given: Mapping[str, Source]) -> tuple[dict[s
         implied = open_hub_dataset(run.dataset_name, run.dataset_config_name)
     elif run.dataset_config_name is not None:
         raise UserError("--dataset_config_name does not apply without --dataset_name")
-    elif "train" not in sources:
+    elif "train" not in sources and settings.task.needs_examples(settings.columns):
         if sources:
             raise UserError(f"there are {next(iter(sources))} rows but no --train_file")
         log.warning("No --train_file: training on the bundled, model-labelled %s sample", settings.task.name)

@@ -23,7 +23,8 @@ from headzoo import defaults
 from headzoo.arguments import training_arguments
 from headzoo.errors import UserError
 from headzoo.folders import WARMUP_CHECKPOINTS
-from headzoo.models.base import CHUNK_ROWS, HeadzooModel
+from headzoo.models.base import HeadzooModel
+from headzoo.models.batching import in_chunks
 from headzoo.models.encoder import freeze_lower_part
 from headzoo.models.word_gru import WordGruConfig
 from headzoo.options import Settings
@@ -80,7 +81,7 @@ class Training:
             arguments = defaults.head_arguments(rows) | given
             self.main = Stage("head", arguments | {"learning_rate": rate}, patience=run.early_stopping_patience)
         else:
-            rate = defaults.HEAD_JOINT_RATE if run.head_learning_rate is None else run.head_learning_rate
+            rate = tuning.head_rate if run.head_learning_rate is None else run.head_learning_rate
             width = model.config.text_config.hidden_size
             arguments = defaults.fine_tuning_arguments(rows, width, tuning, pretrained) | given
             self.main = Stage("fine_tuning", arguments, rate, run.early_stopping_patience)
@@ -104,7 +105,7 @@ class Training:
         if self.main.head_learning_rate is None:
             self._fit_head(self.main, self.args, self.splits.train)
         elif self.warmup is None:
-            self.model.head.adapt(self.model.embed(self._some_rows(ADAPT_ROWS)["input"][:]).to(self.args.device))
+            self._adapt(self.model.features(self._some_rows(ADAPT_ROWS)["input"][:]))
             self._fine_tune()
         else:
             kept = self._warm_up_and_fine_tune(self.warmup)
@@ -151,25 +152,28 @@ class Training:
 
     def _fit_head(self, stage: Stage, args: TrainingArguments, rows: Dataset) -> None:
         features = self._embed(rows, "training")
-        self.model.head.adapt(features.to(args.device))
+        self._adapt(features)
         train = self._with_labels(features, rows)
         held = self.splits.validation
         validation = None if held is None else self._with_labels(self._embed(held, "validation"), held)
         log.info("Training the head on cached vectors")
         self._train(stage, args, self.model.head, train, validation)
 
-    def _embed(self, rows: Dataset, name: str) -> torch.Tensor:
-        parts = []
+    def _adapt(self, features: list[torch.Tensor]) -> None:
+        self.model.head.adapt(torch.cat([row.view(-1, row.shape[-1]) for row in features]).to(self.args.device))
+
+    def _embed(self, rows: Dataset, name: str) -> list[torch.Tensor]:
+        features = []
         quiet = self.args.disable_tqdm or self.args.process_index > 0
         with tqdm(total=len(rows), desc=f"Encoding {name} rows", unit="row", disable=quiet) as bar:
-            for chunk in rows.iter(CHUNK_ROWS):
-                parts.append(self.model.embed(chunk["input"]))
-                bar.update(len(parts[-1]))
-        return torch.cat(parts)
+            for chunk in in_chunks(rows["input"]):
+                features += self.model.features(chunk)
+                bar.update(len(chunk))
+        return features
 
-    def _with_labels(self, features: torch.Tensor, rows: Dataset) -> Any:
+    def _with_labels(self, features: list[torch.Tensor], rows: Dataset) -> Any:
         labels = self.task.encode_targets(self.model.config, rows["target"][:])
-        return torch.utils.data.StackDataset(features=features.numpy(), labels=labels)  # type: ignore[arg-type]
+        return torch.utils.data.StackDataset(features=[row.numpy() for row in features], labels=labels)  # type: ignore[arg-type]
 
     def _fine_tune(self) -> None:
         held = self.splits.validation

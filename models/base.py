@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from contextlib import contextmanager
 from typing import Any, ClassVar, Self, cast
 
 import torch
@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel, PreTrainedModel, PreTrainedTokenizerBase
 from transformers.modeling_outputs import SequenceClassifierOutput
 
-from .batching import batches_by_length, collate, drop_tokens, real_tokens
+from .batching import batches_by_length, collate, drop_tokens, in_chunks, real_tokens
 from .config import HeadzooConfig
 from .encoder import (
     encode_tokens,
@@ -26,7 +26,6 @@ from .truncation import Tokens, tokenize_texts
 from .word_gru import WordGruConfig
 
 DEFAULT_SEQ_LENGTH = 256
-CHUNK_ROWS = 1024  # inputs that are tokenized and sorted by length together
 HUB_ARGUMENTS = ("cache_dir", "force_download", "local_files_only", "proxies", "revision", "subfolder", "token")
 
 
@@ -47,7 +46,7 @@ class Head(nn.Module):
         raise NotImplementedError
 
     def adapt(self, features: Tensor) -> None:
-        """See the features of some training rows, once, before training."""
+        """See some feature vectors of training rows, (vectors, width), once, before training."""
 
 
 class HeadzooModel(PreTrainedModel):
@@ -157,7 +156,12 @@ class HeadzooModel(PreTrainedModel):
         token_type_ids: Tensor | None = None,
         labels: Tensor | None = None,
     ) -> SequenceClassifierOutput:
-        return self.head(self.forward_features(input_ids, attention_mask, token_type_ids), labels)
+        output = self.head(self.forward_features(input_ids, attention_mask, token_type_ids), labels)
+        self.add_token_evidence(output, input_ids, real_tokens(input_ids, attention_mask))
+        return output
+
+    def add_token_evidence(self, output: SequenceClassifierOutput, input_ids: Tensor, real: Tensor) -> None:
+        """A subclass may change the head's logits by what it makes of the tokens themselves."""
 
     @property
     def text_tokenizer(self) -> PreTrainedTokenizerBase:
@@ -169,20 +173,36 @@ class HeadzooModel(PreTrainedModel):
     def token_limit(self) -> int:
         return self.config.max_seq_length or DEFAULT_SEQ_LENGTH
 
-    def preprocess(self, inputs: Sequence[Any]) -> Tokens:
-        """Inputs -> unpadded columns named after the arguments of `forward`."""
+    @property
+    def pad_token_id(self) -> int:
+        return getattr(self.config.text_config, "pad_token_id", None) or 0
+
+    @staticmethod
+    def check_texts(inputs: Sequence[Any]) -> Sequence[str]:
         for text in inputs:
             if not isinstance(text, str):
                 raise TypeError(f"each input must be a string, not {type(text).__name__}")
-        return tokenize_texts(self.text_tokenizer, inputs, self.token_limit, self.config.ending_share)
+        return inputs
+
+    def preprocess(self, inputs: Sequence[Any]) -> Tokens:
+        """Inputs -> unpadded columns named after the arguments of `forward`."""
+        return tokenize_texts(self.text_tokenizer, self.check_texts(inputs), self.token_limit, self.config.ending_share)
 
     def collate(self, rows: Sequence[Mapping[str, Any]]) -> dict[str, Tensor]:
         """Preprocessed rows -> a batch. It serves as a Trainer's `data_collator`."""
-        return collate(rows, getattr(self.config.text_config, "pad_token_id", None) or 0)
+        return collate(rows, self.pad_token_id)
+
+    def features(self, inputs: Sequence[Any]) -> list[Tensor]:
+        """What the head reads of each input, in order, on the CPU."""
+        return self._infer(inputs, lambda batch: map(self.unpad_features, self.forward_features(**batch).cpu()))
+
+    def unpad_features(self, features: Tensor) -> Tensor:
+        """For a subclass whose features are sequences: one row's, without what its batch added."""
+        return features
 
     def embed(self, inputs: Sequence[Any]) -> Tensor:
-        """The features of each input, in order, on the CPU."""
-        return torch.stack(self._infer(inputs, lambda batch: self.forward_features(**batch).cpu()))
+        """One vector for each input, on the CPU."""
+        return torch.stack(self.features(inputs))
 
     def predict(self, inputs: str | Iterable[Any], **options: Any) -> Any:
         """One dict for each input, in order; for a single string, one dict."""
@@ -194,22 +214,30 @@ class HeadzooModel(PreTrainedModel):
 
     def iter_predictions(self, inputs: Iterable[Any], **options: Any) -> Iterator[dict[str, Any]]:
         """`predict` as a stream, holding one chunk of inputs at a time."""
-        remaining = iter(inputs)
-        while chunk := list(islice(remaining, CHUNK_ROWS)):
-            yield from self._infer(chunk, lambda batch: self.postprocess(self(**batch).logits, **options))
+        for chunk in in_chunks(inputs):
+            yield from self.predict_chunk(chunk, **options)
+
+    def predict_chunk(self, inputs: Sequence[Any], **options: Any) -> list[dict[str, Any]]:
+        """Override this where a prediction needs its input as well as its logits."""
+        return self._infer(inputs, lambda batch: self.postprocess(self(**batch).logits, **options))
+
+    @contextmanager
+    def without_dropout(self) -> Iterator[None]:
+        was_training = self.training
+        self.eval()
+        try:
+            yield
+        finally:
+            self.train(was_training)
 
     @torch.no_grad()
     def _infer(self, inputs: Sequence[Any], run: Callable[[dict[str, Tensor]], Iterable[Any]]) -> list[Any]:
         """Call `run` without dropout on batches of like length, and put its results back in input order."""
         columns = self.preprocess(inputs)
         results: dict[int, Any] = {}
-        was_training = self.training
-        self.eval()
-        try:
+        with self.without_dropout():
             for rows in batches_by_length([len(ids) for ids in columns["input_ids"]], self.device):
                 batch = self.collate([{name: values[row] for name, values in columns.items()} for row in rows])
                 on_device = {name: values.to(self.device) for name, values in batch.items()}
                 results.update(zip(rows, run(on_device), strict=True))
-        finally:
-            self.train(was_training)
         return [results[row] for row in range(len(inputs))]

@@ -1,6 +1,6 @@
 """Turning tokenized rows into padded batches."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 
 IGNORED_LABEL = -100
+CHUNK_ROWS = 1024
+CHUNK_CHARACTERS = 1 << 23  # rows times the longest, as if padded
 SPARED_TOKENS = 16  # in a text this short, every word may decide the label
 SPARED_SPANS = 3
 # Padded tokens in one inference batch: enough to fill the matrix kernels, few enough to stay in the CPU's cache.
@@ -51,6 +53,24 @@ def drop_tokens(real: Tensor, rate: float, span: int = 1) -> Tensor:
         columns = torch.arange(real.shape[1], device=real.device)
         draws = draws.gather(1, (columns + torch.randint_like(lengths, span)).div(span, rounding_mode="floor"))
     return real & ((draws >= chance) | (place == 1) | (place == lengths))
+
+
+def in_chunks(inputs: Iterable[Any]) -> Iterator[list[Any]]:
+    """As many inputs at a time as can be tokenized and sorted by length together."""
+    chunk: list[Any] = []
+    longest = 0
+    for value in inputs:
+        size = len(str(value))
+        if chunk and max(longest, size) * (len(chunk) + 1) > CHUNK_CHARACTERS:
+            yield chunk
+            chunk, longest = [], 0
+        chunk.append(value)
+        longest = max(longest, size)
+        if len(chunk) == CHUNK_ROWS:
+            yield chunk
+            chunk, longest = [], 0
+    if chunk:
+        yield chunk
 
 
 def batches_by_length(lengths: Sequence[int], device: torch.device) -> Iterator[list[int]]:

@@ -8,8 +8,21 @@ from .batching import IGNORED_LABEL
 REGRESSION_LOSSES = ("mse", "smooth_l1", "masked_mse", "masked_smooth_l1")
 
 
+def label_shares(labels: Tensor, classes: Tensor) -> Tensor:
+    """(rows,) or (rows, k) labels -> (rows, classes): each row's true classes share 1."""
+    labels = labels.view(len(labels), -1)
+    return (labels[..., None] == classes).sum(1) / (labels != IGNORED_LABEL).sum(1, keepdim=True).clamp(min=1)
+
+
 def cross_entropy(logits: Tensor, labels: Tensor, smoothing: float = 0.0, weights: Tensor | None = None) -> Tensor:
-    """`logits` is (rows, classes) and `labels` is (rows,). A row with IGNORED_LABEL adds zero, and still counts."""
+    """`logits` is (rows, classes). `labels` is (rows,), or (rows, k) for several classes that share a row equally.
+
+    A row with only IGNORED_LABEL adds zero, and still counts.
+    """
+    if labels.ndim == 2:
+        shares = label_shares(labels, torch.arange(logits.shape[1], device=labels.device))
+        each = nn.functional.cross_entropy(logits, shares, weights, label_smoothing=smoothing, reduction="none")
+        return (each * shares.any(1)).mean()
     return nn.functional.cross_entropy(
         logits, labels, weights, ignore_index=IGNORED_LABEL, label_smoothing=smoothing, reduction="none"
     ).mean()

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from transformers import initialization
 
 from .batching import IGNORED_LABEL
+from .names import LabelPath
 
-LabelPath = tuple[str, ...]
 STOP = ""  # no label has an empty name
 
 

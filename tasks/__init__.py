@@ -8,8 +8,9 @@ from headzoo.tasks.base import Task
 from headzoo.tasks.hierarchy import HierarchyTask
 from headzoo.tasks.pair import PairTask
 from headzoo.tasks.rating import RatingTask
+from headzoo.tasks.retrieval import RetrievalTask
 
-TASKS: dict[str, Task[Any]] = {task.name: task for task in (HierarchyTask(), PairTask(), RatingTask())}
+TASKS: dict[str, Task[Any]] = {task.name: task for task in (HierarchyTask(), PairTask(), RatingTask(), RetrievalTask())}
 
 for _task in TASKS.values():
     _config_class = _task.model_class.config_class

@@ -19,6 +19,7 @@ from headzoo.tables import Row, Source, Table, open_table
 
 ColumnsT = TypeVar("ColumnsT", bound=Columns)
 USUAL_TEXT_COLUMNS = ("text", "sentence", "document", "content", "review")
+THRESHOLD_HELP = "In place of the model's own. pair: the rarer class's probability; paths: a share of the best score."
 Predictions = Iterable[dict[str, Any]]
 
 
@@ -87,6 +88,10 @@ class Task(ABC, Generic[ColumnsT]):
         """Defaults for the model's options, from all rows of the training table, in their order."""
         return {}
 
+    def needs_examples(self, columns: ColumnsT) -> bool:
+        """If not, the model can give a label that no training row has, and can even be built without rows."""
+        return True
+
     def in_sequence(self, rows: Dataset, columns: ColumnsT) -> bool:
         """Whether each row shares text with its neighbours, so that holding out single rows would leak."""
         return False
@@ -98,6 +103,14 @@ class Task(ABC, Generic[ColumnsT]):
     @abstractmethod
     def encode_targets(self, config: Any, targets: Sequence[Any]) -> list[Any]:
         """The model's `labels`. A target that the model cannot give becomes IGNORED_LABEL."""
+
+    def label_texts(self, config: Any) -> list[str]:
+        """What the encoder must be able to read besides the inputs."""
+        return []
+
+    def add_labels(self, model: Any, file: str, columns: ColumnsT) -> dict[str, int]:
+        """For `headzoo extend`: change the model in place, and return what to print."""
+        raise UserError(f"a {self.name} model cannot take new labels without training")
 
     def majority_ratio(self, config: Any) -> float:
         """Above 0, fine-tuning with validation rows uses a `MajoritySampler`, and `finish` must undo its bias."""

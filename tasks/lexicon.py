@@ -7,9 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from headzoo.models.base import CHUNK_ROWS, HeadzooModel
+from headzoo.models.base import HeadzooModel
+from headzoo.models.batching import in_chunks
 from headzoo.models.lexicon import Lexicon
-from headzoo.models.losses import cross_entropy
+from headzoo.models.losses import cross_entropy, label_shares
 from headzoo.tasks.fitting import fit_with_prior
 
 MAX_WEIGHTS = 1 << 23  # 32 MB; with many classes, only the commonest tokens get weights
@@ -35,7 +36,8 @@ def fit_lexicon(model: HeadzooModel, inputs: Sequence[Any], labels: Tensor, clas
     lexicon = Lexicon(vocabulary, size, classes)
     lexicon.slots[tokens] = torch.arange(1, size + 1)
     lexicon.idf[1:] = ((1 + len(inputs)) / (1 + in_rows[tokens])).log() + 1
-    lexicon.log_counts.copy_(labels.bincount(minlength=classes).clamp(min=1).log())
+    counts = labels[labels >= 0].bincount(minlength=classes)
+    lexicon.log_counts.copy_(counts.clamp(min=1).log())
     lexicon.blend.copy_(torch.tensor(PRIOR_BLEND))
     parts = []
     for ids, real in batches:
@@ -48,8 +50,8 @@ def fit_lexicon(model: HeadzooModel, inputs: Sequence[Any], labels: Tensor, clas
         warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
         rows = torch.cat(parts)
         matrix, transposed = rows.to_sparse_csr(), rows.T.to_sparse_csr()
-    for some in torch.arange(classes).split(SOLVER_CLASSES):
-        lexicon.weights[:, some] = _ridge(matrix, transposed, (labels[:, None] == some).float())
+    for some in counts.nonzero()[:, 0].split(SOLVER_CLASSES):
+        lexicon.weights[:, some] = _ridge(matrix, transposed, label_shares(labels, some))
     return lexicon
 
 
@@ -64,8 +66,8 @@ def fit_blend(lexicon: Lexicon, model: HeadzooModel, inputs: Sequence[Any], labe
 
 
 def _token_batches(model: HeadzooModel, inputs: Sequence[Any]) -> Iterator[tuple[Tensor, Tensor]]:
-    for start in range(0, len(inputs), CHUNK_ROWS):
-        rows = model.preprocess(inputs[start : start + CHUNK_ROWS])["input_ids"]
+    for chunk in in_chunks(inputs):
+        rows = model.preprocess(chunk)["input_ids"]
         ids = model.collate([{"input_ids": row} for row in rows])["input_ids"]
         yield ids.int(), torch.arange(ids.shape[1]) < torch.tensor([len(row) for row in rows])[:, None]
 

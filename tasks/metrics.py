@@ -7,14 +7,14 @@ import evaluate
 
 
 class LocalMetric(evaluate.Metric):
-    row_type: ClassVar[Any]  # of one prediction and of one reference, as a `datasets` feature
+    row_types: ClassVar[tuple[Any, ...]]  # what one prediction and one reference may be, as `datasets` features
 
     def _info(self) -> evaluate.MetricInfo:
         return evaluate.MetricInfo(
             description=self.__doc__,
             citation="",
             inputs_description="predictions, references: one of each for every row.",
-            features=datasets.Features(predictions=self.row_type, references=self.row_type),
+            features=[datasets.Features(predictions=kind, references=kind) for kind in self.row_types],
         )
 
 

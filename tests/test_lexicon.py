@@ -8,6 +8,7 @@ from tiny import PATHS, TEXTS, batch_of, tiny_model
 from transformers import AutoModel
 
 import headzoo
+from headzoo.models import batching
 from headzoo.tasks import lexicon as fitting
 
 
@@ -25,7 +26,7 @@ def scores_of(lexicon, model, texts):
 def test_scores_equal_tfidf_and_ridge_of_scikit_learn(tokens, encoder, rows, monkeypatch):
     monkeypatch.setattr(fitting, "SOLVER_TOLERANCE", 1e-6)
     monkeypatch.setattr(fitting, "SOLVER_CLASSES", 3)
-    monkeypatch.setattr(fitting, "CHUNK_ROWS", 50)
+    monkeypatch.setattr(batching, "CHUNK_ROWS", 50)
     if tokens:
         monkeypatch.setattr(fitting, "MAX_WEIGHTS", tokens * len(PATHS))
     model, (texts, labels) = tiny_model(encoder), rows

@@ -88,7 +88,7 @@ def test_a_newer_format_is_refused(encoder, tmp_path):
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-5), ("bf16", 2e-2)])
 @pytest.mark.parametrize("family", ["bert", "mpnet"])
 def test_predictions_keep_order_and_ignore_batch_mates(family, precision, tolerance, sample, tmp_path, monkeypatch):
-    monkeypatch.setattr(base, "CHUNK_ROWS", 16)
+    monkeypatch.setattr(batching, "CHUNK_ROWS", 16)
     monkeypatch.setitem(batching.TOKEN_BUDGET, "cpu", 200)
     model = tiny_model(save_encoder(tmp_path, family), precision=precision).train()
     texts = [*TEXTS, *sample.text[:35]]

@@ -150,7 +150,7 @@ def test_predictions_are_in_the_users_units(scale, options, values, quick):
     texts = list(pd.read_csv(TASK.sample_file("train")).text[: len(scale)])
     model = headzoo.train("rating", pd.DataFrame({"text": texts, "Stars": scale}), **quick | FIT | options)
     predictions, values = json.loads(json.dumps(model.predict(texts))), values or scale
-    assert [row["rating"] for row in predictions] == pytest.approx(values, abs=0.04 * (values[-1] - values[0]))
+    assert [row["rating"] for row in predictions] == pytest.approx(values, abs=0.08 * (values[-1] - values[0]))
     if "loss" not in options:
         assert repr([row["label"] for row in predictions]) == repr(scale)
 

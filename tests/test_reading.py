@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from headzoo import UserError
-from headzoo.names import distinct_paths
+from headzoo.models.names import distinct_paths
 from headzoo.options import make_settings
 from headzoo.rows import read_labelled
 from headzoo.splits import load_splits
@@ -29,7 +29,7 @@ LISTS = pd.DataFrame({"text": TEXTS, "label": PATHS})
 
 def read(source, **columns):
     rows = read_labelled(TASK, open_table(source, "data"), PathColumns(**columns))
-    return rows["input"][:], rows["target"][:]
+    return rows["input"][:], [path for [path] in rows["target"][:]]
 
 
 def written(tmp_path, name, content):
@@ -75,7 +75,7 @@ def test_a_data_set_id_gives_its_splits(tmp_path, monkeypatch):
     for split, rows in {"train": 4, "validation": 3, "test": 2}.items():
         LISTS[:rows].to_parquet(tmp_path / "set" / f"{split}.parquet")
     splits = load_splits(make_settings(TASK, {}, {"dataset_name": str(tmp_path / "set")}), {})
-    assert [rows["target"][:] for rows in (splits.train, splits.validation, splits.test)] == [
+    assert [[path for [path] in rows["target"][:]] for rows in (splits.train, splits.validation, splits.test)] == [
         PATHS,
         PATHS[:3],
         PATHS[:2],
@@ -173,7 +173,7 @@ def test_rows_without_a_label_are_reported(tmp_path, caplog, monkeypatch):
         ("a.parquet", "text", "a.parquet: cannot be read"),
         ("a.jsonl", '{"text": "a", "label": "A"}\n{"text": \n', "a.jsonl, line 2: not one JSON object"),
         ("a.jsonl", "[1]\n", "line 1: expected one JSON object a line, not a list"),
-        ("a.jsonl", '{"text": "a", "label": [["A"], ["B"]]}\n', "line 1: expected text, found a list"),
+        ("a.jsonl", '{"text": "a", "label": [[["A"]]]}\n', "line 1: expected text, found a list"),
         ("a.jsonl", '{"text": "a", "label": "A"}\n{"txet": "b", "label": "B"}\n', "line 2: no key 'text'"),
         ("a.jsonl", '{"text": "\\ud83d", "label": "A"}\n', "line 1: .*surrogates"),
         ("a.xlsx", "", "unknown file type"),

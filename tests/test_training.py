@@ -123,7 +123,7 @@ def test_training_stops_early_and_keeps_the_best_model(sample, quick):
     assert len(losses) == losses.index(min(losses)) + 1 + 2 < 50
     task = TASKS["hierarchy"]
     labels = task.encode_targets(
-        model.config, [row.dropna().tolist() for _, row in wrong[["l1", "l2", "l3"]].iterrows()]
+        model.config, [[row.dropna().tolist()] for _, row in wrong[["l1", "l2", "l3"]].iterrows()]
     )
     loss = model.head(model.embed(list(wrong.text)), torch.tensor(labels)).loss
     assert loss.item() == pytest.approx(min(losses), abs=1e-4)

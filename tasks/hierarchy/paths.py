@@ -9,16 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from headzoo.columns import Columns, cell_text, find_columns, missing_column, usual_columns
+from headzoo.columns import Columns, cell_name, cell_text, find_columns, missing_column, usual_columns
 from headzoo.errors import UserError
 from headzoo.models.config import option
-from headzoo.names import cell_name, name_key
+from headzoo.models.names import name_key, path_key
 from headzoo.tables import Table
 
 USUAL_LABEL_COLUMNS = ("label", "labels", "path", "category", "categories", "class")
 LEVEL_COLUMN = re.compile(r"(l|lvl|level|cat|category|label|class)[ _-]?(\d+)", re.IGNORECASE)
-WRITTEN_LIST = re.compile(r"""\[\s*(['"].*)?\]""", re.DOTALL)  # a list column, after a trip through CSV
+WRITTEN_LIST = re.compile(r"""\[\s*([\['"].*)?\]""", re.DOTALL)  # a list column, after a trip through CSV
 DEFAULT_SEPARATOR = " > "
+MAX_DEPTH = 64
+SEQUENCES = (list, tuple, np.ndarray)
 
 
 @dataclass
@@ -26,6 +28,8 @@ class PathColumns(Columns):
     label_separator: str | None = option(
         None, f"What divides the levels of a path in one cell (default: {DEFAULT_SEPARATOR!r}). '' for nothing."
     )
+    path_separator: str | None = option(None, "What divides several paths in one cell, such as '|'. '' for nothing.")
+    taxonomy_file: str | None = option(None, "The tree of labels, which may have some that no row has.")
     stop_word: str = option("unknown", "A name that ends a path, as an empty cell does. '' for none.")
 
 
@@ -47,6 +51,21 @@ def path_columns(table: Table, columns: PathColumns) -> list[str]:
     return found
 
 
+def names_level_columns(header: Sequence[str]) -> bool:
+    return bool(header) and all(LEVEL_COLUMN.fullmatch(cell) or cell in USUAL_LABEL_COLUMNS for cell in header)
+
+
+def read_paths(cells: Sequence[Any], columns: PathColumns) -> list[list[str]]:
+    """A row's distinct paths. A cell has several as a list of lists, or with `path_separator` between them."""
+    rows = [cells]
+    if len(cells) == 1:
+        items = _split(cells[0], columns.path_separator or "")
+        if columns.path_separator or any(isinstance(item, SEQUENCES) for item in items):
+            rows = [[item] for item in items]
+    paths = (read_path(row, columns) for row in rows)
+    return list({path_key(path): path for path in paths if path}.values())
+
+
 def read_path(cells: Sequence[Any], columns: PathColumns) -> list[str]:
     """The names in a row's label cells, down to where the path stops."""
     parts = cells if len(cells) > 1 else _split(cells[0], columns.label_separator)
@@ -56,11 +75,13 @@ def read_path(cells: Sequence[Any], columns: PathColumns) -> list[str]:
     if not all(stops[depth:]):
         cause = f"{names[depth]!r}, the --stop_word," if names[depth] else "empty"
         raise ValueError(f"a gap in the path {names}: level {depth + 1} is {cause} but a later level has a name")
+    if depth > MAX_DEPTH:
+        raise ValueError(f"the path has {depth} levels, and the limit is {MAX_DEPTH}")
     return names[:depth]
 
 
 def _split(cell: Any, separator: str | None) -> Sequence[Any]:
-    if isinstance(cell, list | tuple | np.ndarray):
+    if isinstance(cell, SEQUENCES):
         return list(cell)
     text = cell_text(cell)
     if not WRITTEN_LIST.fullmatch(text.strip()):

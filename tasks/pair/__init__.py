@@ -13,16 +13,16 @@ import torch
 from datasets import Dataset
 from torch import Tensor
 
-from headzoo.columns import Columns, cell_text, find_columns, missing_column, usual_columns
+from headzoo.columns import Columns, cell_name, cell_text, find_columns, missing_column, usual_columns
 from headzoo.defaults import Tuning
 from headzoo.errors import UserError
 from headzoo.files import file_type, read_lines
 from headzoo.models.batching import IGNORED_LABEL
 from headzoo.models.config import option
+from headzoo.models.names import distinct_paths, name_key
 from headzoo.models.pair import PairConfig, PairModel
-from headzoo.names import cell_name, distinct_paths, name_key
 from headzoo.tables import Row, Source, Table
-from headzoo.tasks.base import Predictions, RankOptions, Task
+from headzoo.tasks.base import THRESHOLD_HELP, Predictions, RankOptions, Task
 from headzoo.tasks.pair.hansard import read_hansard
 from headzoo.tasks.pair.running_text import is_running_text, with_context
 from headzoo.tasks.pair.thresholds import calibrate, tune_thresholds
@@ -47,9 +47,7 @@ class PairColumns(Columns):
 
 @dataclass
 class PairOptions(RankOptions):
-    threshold: float | None = option(
-        None, "Of two classes, give the rarer above this probability (default: the model's).", within=(1e-9, 1 - 1e-9)
-    )
+    threshold: float | None = option(None, THRESHOLD_HELP, within=(1e-9, 1 - 1e-9))
 
 
 class PairTask(Task[PairColumns]):

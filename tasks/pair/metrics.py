@@ -15,7 +15,7 @@ class ClassScores(LocalMetric):
     `pair` names a model's two classes. `f1` is then that of the one with fewer true rows or, in a tie, of the first.
     """
 
-    row_type = datasets.Value("string")
+    row_types = (datasets.Value("string"),)
 
     def _compute(
         self, predictions: Sequence[str], references: Sequence[str], pair: Sequence[str] | None = None

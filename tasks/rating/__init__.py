@@ -14,8 +14,8 @@ from torch import Tensor
 
 from headzoo.defaults import Tuning
 from headzoo.files import file_type
+from headzoo.models.names import name_key
 from headzoo.models.rating import RatingConfig, RatingModel
-from headzoo.names import name_key
 from headzoo.tables import DELIMITED, Row, Source, Table
 from headzoo.tasks.base import Task
 from headzoo.tasks.rating.calibration import calibrate
@@ -38,7 +38,7 @@ class RatingTask(Task[RatingColumns]):
     columns_class = RatingColumns
     main_metric = "mse"
     greater_is_better = False
-    tuning = Tuning(warmup_rows=0, one_epoch_rows=35_000, rate=2e-4, freeze_embeddings=True)
+    tuning = Tuning(warmup_rows=0, one_epoch_rows=35_000, rate=2e-4, head_rate=3e-3, freeze_embeddings=True)
     usual_label_columns = ("label", "rating", "stars", "score", "overall", "grade")
 
     def open(self, source: Source, name: str, columns: RatingColumns) -> Table:

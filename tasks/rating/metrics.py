@@ -12,7 +12,7 @@ from headzoo.tasks.rating.scale import nearest_levels
 class RatingErrors(LocalMetric):
     """Mean absolute and mean squared error."""
 
-    row_type = datasets.Value("float64")
+    row_types = (datasets.Value("float64"),)
 
     def _compute(self, predictions: Sequence[float], references: Sequence[float]) -> dict[str, float]:
         errors = np.subtract(predictions, references)
@@ -22,7 +22,7 @@ class RatingErrors(LocalMetric):
 class LevelAgreement(LocalMetric):
     """Accuracy, and Cohen's kappa with squared differences of the levels' ranks as weights."""
 
-    row_type = datasets.Value("float64")
+    row_types = (datasets.Value("float64"),)
 
     def _compute(
         self, predictions: Sequence[float], references: Sequence[float], levels: Sequence[float]

@@ -2,16 +2,10 @@
 
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from typing import Any
 
-from headzoo.columns import cell_text
-from headzoo.models.taxonomy import LabelPath
-
-
-def cell_name(value: Any) -> str:
-    return unicodedata.normalize("NFC", cell_text(value)).strip()
+LabelPath = tuple[str, ...]
 
 
 @lru_cache(maxsize=1 << 16)
@@ -24,8 +18,12 @@ def path_key(path: Iterable[str]) -> LabelPath:
     return tuple(map(name_key, path))
 
 
-def distinct_paths(paths: Iterable[Sequence[str]]) -> list[list[str]]:
-    """Sorted, with each node in its commonest spelling."""
+def with_ancestors(paths: Iterable[Sequence[str]]) -> Iterator[LabelPath]:
+    return (tuple(path[:level]) for path in paths for level in range(1, len(path) + 1))
+
+
+def distinct_paths(paths: Iterable[Sequence[str]], preferred: Iterable[Sequence[str]] = ()) -> list[list[str]]:
+    """Sorted, with each node spelt as in `preferred`, or else in its commonest spelling."""
     spellings: dict[LabelPath, Counter[str]] = defaultdict(Counter)
     keys = set()
     for path, count in Counter(map(tuple, paths)).items():
@@ -33,4 +31,5 @@ def distinct_paths(paths: Iterable[Sequence[str]]) -> list[list[str]]:
         for level, name in enumerate(path, 1):
             spellings[key[:level]][name] += count
     best = {node: max(sorted(counts), key=counts.__getitem__) for node, counts in spellings.items()}
-    return [[best[key[:level]] for level in range(1, len(key) + 1)] for key in sorted(keys)]
+    best |= {path_key(node): node[-1] for node in sorted(set(with_ancestors(preferred)))}
+    return [[best[node] for node in with_ancestors([key])] for key in sorted(keys)]

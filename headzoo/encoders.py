@@ -1,0 +1,85 @@
+"""A run's new model: its labels, its encoder, and a check that the encoder can read the texts."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from transformers import PreTrainedTokenizerBase, set_seed
+
+from headzoo.errors import UserError, first_line
+from headzoo.files import file_type
+from headzoo.folders import LOAD_ERRORS
+from headzoo.models.base import HeadzooModel
+from headzoo.options import Settings
+from headzoo.splits import Splits
+from headzoo.vectors import VECTOR_TYPES, save_word_encoder
+
+MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+MAX_UNREADABLE = 0.25
+CHECKED_TEXTS, CHECKED_CHARACTERS = 300, 1000
+
+
+def new_model(settings: Settings, splits: Splits) -> HeadzooModel:
+    task, encoder = settings.task, settings.run.model_name_or_path
+    try:
+        labels = task.label_space(splits.train["target"][:], splits.columns)
+    except UserError:
+        raise
+    except ValueError as error:
+        raise UserError(f"{splits.name}: {error}") from error
+    set_seed(settings.seed)
+    with _encoder_folder(settings) as folder:
+        try:
+            options = splits.survey | labels | settings.model
+            model = task.model_class.from_encoder(folder, columns=splits.columns.remembered(), **options)
+        except LOAD_ERRORS as error:
+            raise UserError(f"cannot use the encoder {encoder}: {first_line(error)}") from error
+    for name, values in [(splits.name, splits.train["input"]), ("the labels", task.label_texts(model.config))]:
+        texts = [
+            str(values[row])[:CHECKED_CHARACTERS] for row in range(0, len(values), len(values) // CHECKED_TEXTS + 1)
+        ]
+        if (
+            not settings.run.allow_unreadable
+            and (share := unreadable_share(model.text_tokenizer, texts)) > MAX_UNREADABLE
+        ):
+            raise UserError(
+                f"{encoder} cannot read {share:.0%} of the letters in {name}. Use a multilingual encoder, such as "
+                f"--model_name_or_path {MULTILINGUAL_ENCODER}, or add --allow_unreadable."
+            )
+    return model
+
+
+def unreadable_share(tokenizer: PreTrainedTokenizerBase, texts: Sequence[Any]) -> float:
+    """Of all letters, those outside ASCII that become the unknown token, or fall apart into several byte tokens."""
+    letters = unreadable = 0
+    for text in texts:
+        tokens = tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+        lost: set[int] = set()
+        reached = 0
+        for token, (start, end) in zip(tokens["input_ids"], tokens["offset_mapping"], strict=True):
+            if token == tokenizer.unk_token_id:
+                lost.update(range(start, end))
+            elif start < reached and "\N{REPLACEMENT CHARACTER}" in tokenizer.decode([token]):
+                lost.add(start)
+            reached = end
+        letters += sum(map(str.isalpha, text))
+        unreadable += sum(text[place].isalpha() and not text[place].isascii() for place in lost)
+    return unreadable / max(letters, 1)
+
+
+@contextmanager
+def _encoder_folder(settings: Settings) -> Iterator[str]:
+    """The encoder's name as given or, for a file of word vectors, a folder with a new encoder on them."""
+    run = settings.run
+    file = Path(run.model_name_or_path).expanduser()
+    if file.is_dir() or not (file.is_file() or file_type(file) in VECTOR_TYPES):
+        if run.word_gru_size or run.max_words:
+            raise UserError("--word_gru_size and --max_words do not apply: the encoder is not a file of word vectors")
+        yield run.model_name_or_path
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        texts = settings.task.model_class.texts_per_input
+        save_word_encoder(file, folder, texts, run.word_gru_size, run.max_words)
+        yield folder

@@ -1,0 +1,64 @@
+"""What the models of label trees share: one logit for each path, a lexicon, and decoding one path or several."""
+
+from typing import Any
+
+from torch import Tensor
+from transformers.modeling_outputs import SequenceClassifierOutput
+
+from .base import HeadzooModel
+from .config import HeadzooConfig, option
+from .lexicon import Lexicon
+
+LEXICON_HELP = "Blend in a linear model on the text's tokens."
+
+
+class PathConfig(HeadzooConfig):
+    paths: list[list[str]] | None = None  # in the order of the logits; a label is a position in this list
+    threshold: float | None = None  # where rows have several paths: how likely one must be, as a share of the best
+    lexicon_size: int | None = None  # tokens that have weights, once a lexicon is fitted
+    lexicon: bool = option(True, LEXICON_HELP)
+    label_smoothing_factor: float = option(0.0, "Label smoothing in the head's cross-entropies.", within=(0, 1))
+
+
+class PathModel(HeadzooModel):
+    """The softmax of its logits is the probability of each of `config.paths`; several true paths share it equally.
+
+    `labels` is (rows,) or, for several paths a row, (rows, most paths) padded with IGNORED_LABEL.
+    """
+
+    config: PathConfig
+
+    def __init__(self, config: PathConfig) -> None:
+        super().__init__(config)
+        if config.lexicon_size is not None:
+            self.head.lexicon = Lexicon(config.text_config.vocab_size, config.lexicon_size, len(config.paths or []))
+
+    def set_lexicon(self, lexicon: Lexicon) -> None:
+        self.head.lexicon = lexicon.to(self.device)
+        self.config.lexicon_size = len(lexicon.idf) - 1
+
+    def add_token_evidence(self, output: SequenceClassifierOutput, input_ids: Tensor, real: Tensor) -> None:
+        """The logits include the lexicon, if there is one. The loss is the head's own: the lexicon is not trained."""
+        if lexicon := getattr(self.head, "lexicon", None):
+            output.logits = lexicon(output.logits, input_ids, real)
+
+    def postprocess(
+        self, logits: Tensor, top_k: int | None = None, threshold: float | None = None
+    ) -> list[dict[str, Any]]:
+        """The best `path` and its `score`. `top_k` adds that many paths; a threshold adds `paths` and `scores`."""
+        if top_k is not None and top_k < 1:
+            raise ValueError(f"top_k must be at least 1, not {top_k}")
+        if threshold is not None and not 0 < threshold <= 1:
+            raise ValueError(f"threshold must be above 0 and at most 1, not {threshold}")
+        paths, threshold = self.config.paths or [], threshold or self.config.threshold
+        chances = logits.softmax(-1)
+        counts = (chances >= (threshold or 2) * chances.amax(-1, keepdim=True)).sum(-1).tolist()
+        scores, numbers = chances.topk(min(max(top_k or 1, *counts), len(paths)))
+        predictions = []
+        for count, *row in zip(counts, numbers.tolist(), scores.tolist(), strict=True):
+            ranked = [{"path": list(paths[number]), "score": score} for number, score in zip(*row, strict=True)]
+            prediction = dict(ranked[0])
+            if threshold:
+                prediction |= {f"{key}s": [answer[key] for answer in ranked[:count]] for key in ("path", "score")}
+            predictions.append(prediction | {"top_k": ranked[:top_k]} if top_k else prediction)
+        return predictions

@@ -1,0 +1,65 @@
+"""The base of the models that read every token of a text, however long."""
+
+import os
+from collections.abc import Callable
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+from torch.utils.checkpoint import checkpoint
+
+from .base import HeadzooModel
+from .batching import real_tokens
+from .config import HeadzooConfig, option
+from .windows import Windows, special_counts
+
+
+class WindowedConfig(HeadzooConfig):
+    special_counts: list[int] | None = None  # tokens that the tokenizer puts before and after a text
+    max_seq_length: int | None = option(
+        None, "Tokens in a window (default: 256, or the encoder's limit if lower).", within=(4, 1 << 20)
+    )
+    window_overlap: int | None = option(
+        None, "Tokens that adjacent windows share (default: an eighth of a window).", within=(0, 1 << 20)
+    )
+    window_budget: int = option(
+        32, "Windows that the encoder holds in memory at once, also in training.", within=(1, 1 << 20)
+    )
+
+
+class WindowedModel(HeadzooModel):
+    """`input_ids` holds whole texts, as the tokenizer gives them without truncation."""
+
+    config: WindowedConfig
+
+    @classmethod
+    def from_encoder(cls, name_or_path: str | os.PathLike[str], **options: Any) -> Self:
+        model = super().from_encoder(name_or_path, **options)
+        config = model.config
+        config.special_counts = special_counts(model.text_tokenizer)
+        if config.window_overlap is None:
+            config.window_overlap = model.token_limit // 8
+        if config.window_overlap >= model.window_room:
+            raise ValueError(f"window_overlap must be below the {model.window_room} tokens of text in a window")
+        return model
+
+    @property
+    def window_room(self) -> int:
+        return self.token_limit - sum(self.config.special_counts or ())
+
+    def cut_windows(self, input_ids: Tensor, attention_mask: Tensor | None) -> Windows:
+        config, real = self.config, real_tokens(input_ids, attention_mask)
+        return Windows.cut(real, self.token_limit, config.window_overlap or 0, config.special_counts or [0, 0])
+
+    def map_windows(self, encode: Callable[[Tensor, Tensor], Tensor], input_ids: Tensor, windows: Windows) -> Tensor:
+        """`encode(ids, mask)` on a budget of windows at a time, joined.
+
+        In training only the last lot keeps its activations, since the backward pass starts there. The others are
+        computed again when it reaches them, so gradients are exact.
+        """
+        budget, ids = self.config.window_budget, windows.take(input_ids, self.pad_token_id)
+        sizes = [(len(ids) - 1) % budget + 1] + [budget] * ((len(ids) - 1) // budget)
+        *earlier, last = zip(ids.split(sizes), windows.real.split(sizes), strict=True)
+        if torch.is_grad_enabled():
+            return torch.cat([*(checkpoint(encode, *lot, use_reentrant=False) for lot in earlier), encode(*last)])
+        return torch.cat([encode(*lot) for lot in (*earlier, last)])

@@ -1,0 +1,125 @@
+"""What the tasks of label trees share: reading paths, scoring them, and what is fitted after training."""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from datasets import Dataset
+from torch import Tensor
+
+from headzoo.models.batching import IGNORED_LABEL
+from headzoo.models.config import option
+from headzoo.models.losses import label_shares
+from headzoo.models.names import LabelPath, distinct_paths, path_key, with_ancestors
+from headzoo.models.paths import PathConfig, PathModel
+from headzoo.tables import Row, Table
+from headzoo.tasks.base import THRESHOLD_HELP, RankOptions, Task
+from headzoo.tasks.hierarchy.paths import PathColumns, path_columns, read_paths
+from headzoo.tasks.hierarchy.taxonomy_file import read_taxonomy
+from headzoo.tasks.lexicon import fit_blend, fit_lexicon
+
+log = logging.getLogger(__name__)
+Paths = list[list[str]]  # a target: the row's paths, of which there is often one
+UNTUNED_THRESHOLD = 0.3
+THRESHOLDS = torch.logspace(-2, 0, 41)
+
+
+@dataclass
+class PathOptions(RankOptions):
+    threshold: float | None = option(None, THRESHOLD_HELP, within=(1e-9, 1))
+
+
+class PathTask(Task[PathColumns]):
+    columns_class = PathColumns
+    predict_options = PathOptions
+    main_metric = "path_accuracy"
+
+    def label_columns(self, table: Table, columns: PathColumns) -> list[str]:
+        return path_columns(table, columns)
+
+    def read_target(self, row: Row, columns: PathColumns) -> Paths | None:
+        return read_paths([row.get(column) for column in columns.label_columns or []], columns) or None
+
+    def strata(self, targets: Sequence[Paths]) -> list[LabelPath]:
+        """A row of several paths stands for its rarest."""
+        keys = [list(map(path_key, target)) for target in targets]
+        counts = Counter(key for row in keys for key in row)
+        return [min(row, key=lambda key: (counts[key], key)) for row in keys]
+
+    def survey(self, rows: Dataset, columns: PathColumns) -> dict[str, Any]:
+        targets = rows["target"][:]
+        if columns.path_separator is None and len(columns.label_columns or []) == 1:
+            for path in (path for target in targets for path in target):
+                if len(path) > 2 and any("|" in name for name in path[1:-1]):
+                    raise ValueError(
+                        f"{path} may be several paths. If so, add --path_separator '|'; if not, --path_separator ''."
+                    )
+        return {"threshold": UNTUNED_THRESHOLD} if any(len(target) > 1 for target in targets) else {}
+
+    def read_labels(self, targets: Sequence[Paths], columns: PathColumns) -> tuple[Paths, dict[LabelPath, str]]:
+        """The paths of the rows and the leaves of the taxonomy file; and the file's descriptions."""
+        given = [path for target in targets for path in target]
+        described = {} if columns.taxonomy_file is None else read_taxonomy(columns.taxonomy_file, columns)
+        if described and given:
+            known = set(map(path_key, with_ancestors(described)))
+            strange = [path for path in distinct_paths(given) if path_key(path) not in known]
+            if not known & set(map(path_key, given)):
+                listed = list(next(reversed(described)))
+                raise ValueError(f"no label is in {columns.taxonomy_file}: it has {listed}, a row has {strange[0]}")
+            if strange:
+                log.warning("Adding %d paths that are not in the taxonomy, such as %s", len(strange), strange[0])
+        inner = {path_key(path) for path in with_ancestors(path[:-1] for path in described)}
+        paths = distinct_paths(
+            [*given, *(path for path in described if path_key(path) not in inner)], preferred=described
+        )
+        if len(paths) < 2:
+            raise ValueError(f"the only label is {paths[0]}; a model needs at least two")
+        depth = max(map(len, paths))
+        log.info("%d paths, to depth %d, such as %s", len(paths), depth, paths[0])
+        if depth == 1:
+            log.warning(
+                "The labels have one level. If they are paths, name their separator with --label_separator; "
+                "if a cell holds several, with --path_separator."
+            )
+        return paths, {path_key(path): text for path, text in described.items() if text}
+
+    def encode_targets(self, config: PathConfig, targets: Sequence[Paths]) -> list[Any]:
+        numbers = {path_key(path): number for number, path in enumerate(config.paths or [])}
+        rows = [[numbers.get(path_key(path), IGNORED_LABEL) for path in target] for target in targets]
+        return [row[0] for row in rows] if config.threshold is None else rows
+
+    def score(self, config: Any, predictions: Sequence[dict[str, Any]], targets: Sequence[Paths]) -> dict[str, float]:
+        from headzoo.tasks.hierarchy.metrics import score_paths  # `evaluate` is slow to import; `predict` needs none
+
+        given = [row.get("paths", [row["path"]]) for row in predictions]
+        return score_paths(*([list(map(path_key, paths)) for paths in rows] for rows in (given, targets)))
+
+    def finish(
+        self, model: PathModel, train: Dataset, validation: Dataset | None, logits: Tensor | None
+    ) -> Tensor | None:
+        config = model.config
+
+        def labels(rows: Dataset) -> Tensor:
+            return model.collate([{"labels": row} for row in self.encode_targets(config, rows["target"][:])])["labels"]
+
+        if config.lexicon and getattr(config, "head", "tree") == "tree":
+            log.info("Fitting the lexicon")
+            lexicon = fit_lexicon(model, train["input"][:], labels(train), len(config.paths or []))
+            if validation is not None and logits is not None:
+                logits = fit_blend(lexicon, model, validation["input"][:], labels(validation), logits)
+            model.set_lexicon(lexicon)
+        if config.threshold is not None and validation is not None and logits is not None:
+            config.threshold = tune_threshold(logits, labels(validation))
+            log.info("A path is given if it has %.2f of the best path's score", config.threshold)
+        return logits
+
+
+def tune_threshold(logits: Tensor, labels: Tensor) -> float:
+    """The one with the best F1 over paths; of several, the middle one."""
+    ratios = (logits - logits.amax(1, keepdim=True)).exp()
+    true = label_shares(labels, torch.arange(logits.shape[1])) > 0
+    scores = torch.stack([(true & (ratios >= t)).sum() / ((ratios >= t).sum() + true.sum()) for t in THRESHOLDS])
+    return THRESHOLDS[scores == scores.max()].median().item()
