@@ -10,11 +10,11 @@ from typing import Any
 from datasets import Dataset
 
 from headzoo.columns import Columns
-from headzoo.encoders import new_model
+from headzoo.encoders import config_fields, new_model
 from headzoo.errors import UserError
 from headzoo.folders import check_output_dir, load_model, remove_checkpoints, save_folder
-from headzoo.models.base import HeadzooModel
 from headzoo.models.config import check_options, option_fields
+from headzoo.models.predictor import Predictor
 from headzoo.options import Parser, Settings, make_settings, train_parser
 from headzoo.recipes import load_recipe, resolved_recipe
 from headzoo.rows import read_labelled
@@ -31,7 +31,7 @@ def train(
     validation: "Source | None" = None,
     test: "Source | None" = None,
     **options: Any,
-) -> HeadzooModel:
+) -> Predictor:
     """Train a task, a bundled recipe or a YAML file; save the model in `output_dir` and return it.
 
     Each of `train`, `validation` and `test` is a file's path, a DataFrame or a Dataset. `options` are the flags of
@@ -48,14 +48,14 @@ def train(
     return run_training(make_settings(task, values, train_parser(task).parse_values(options)), sources)[0]
 
 
-def evaluate(model: HeadzooModel | str | os.PathLike[str], test: Source, **columns: Any) -> dict[str, float]:
+def evaluate(model: Predictor | str | os.PathLike[str], test: Source, **columns: Any) -> dict[str, float]:
     """Score a model, or a model folder, on labelled rows. `columns` replace the column options that it remembers."""
-    model = model if isinstance(model, HeadzooModel) else load_model(model)
+    model = model if isinstance(model, Predictor) else load_model(model)
     task, chosen = task_of(model), model_columns(model, columns)
     return _score(model, read_labelled(task, task.open(test, "the test data", chosen), chosen))
 
 
-def model_columns(model: HeadzooModel, changes: Mapping[str, Any]) -> Columns:
+def model_columns(model: Predictor, changes: Mapping[str, Any]) -> Columns:
     columns_class = task_of(model).columns_class
     parser = Parser("headzoo")
     parser.add_fields("columns", option_fields(columns_class))
@@ -67,7 +67,7 @@ def model_columns(model: HeadzooModel, changes: Mapping[str, Any]) -> Columns:
     return columns
 
 
-def run_training(settings: Settings, sources: Mapping[str, Source]) -> tuple[HeadzooModel, dict[str, Any] | None]:
+def run_training(settings: Settings, sources: Mapping[str, Source]) -> tuple[Predictor, dict[str, Any] | None]:
     """The trained model and its scores. Of several processes, only the first saves, and has scores to report."""
     from headzoo.stages import Outcome, Training  # the Trainer is slow to import, and only this needs it
 
@@ -77,10 +77,15 @@ def run_training(settings: Settings, sources: Mapping[str, Source]) -> tuple[Hea
     if resume and not Path(resume, "trainer_state.json").is_file():
         raise UserError(f"{resume} is not a checkpoint: it has no trainer_state.json")
     splits = load_splits(settings, sources)
-    model = new_model(settings, splits)
-    outcome, chosen = Outcome("names", None, {}), {}
-    if len(splits.train):
-        training = Training(model, settings, splits, folder)
+    task, chosen = settings.task, {"seed": settings.seed}
+    if not task.has_encoder:
+        config = task.model_class.config_class(**config_fields(settings, splits))
+        model = task.fit(config, splits.train, splits.columns, settings.seed)
+        outcome = Outcome("fitted", None if splits.validation is None else _score(model, splits.validation), {})
+    elif not len(splits.train):
+        model, outcome = new_model(settings, splits), Outcome("names", None, {})
+    else:
+        training = Training(model := new_model(settings, splits), settings, splits, folder)
         is_first = training.args.process_index == 0
         if is_first and not resume:
             remove_checkpoints(folder)
@@ -101,7 +106,7 @@ def run_training(settings: Settings, sources: Mapping[str, Source]) -> tuple[Hea
     return model, scores
 
 
-def _score(model: HeadzooModel, rows: Dataset) -> dict[str, float]:
+def _score(model: Predictor, rows: Dataset) -> dict[str, float]:
     log.info("Scoring %d rows", len(rows))
     predictions = model.predict(rows["input"][:])
     return task_of(model).score(model.config, predictions, rows["target"][:]) | {"rows": len(rows)}

@@ -135,8 +135,9 @@ def _model_parser(command: str, description: str) -> Parser:
     return parser
 
 
-def _print(result: dict[str, Any]) -> None:
-    print(json.dumps(result, ensure_ascii=(sys.stdout.encoding or "").lower() != "utf-8"))
+def _print(result: dict[str, Any] | str) -> None:
+    escaped = (sys.stdout.encoding or "").lower() != "utf-8"
+    print(result if isinstance(result, str) else json.dumps(result, ensure_ascii=escaped))
 
 
 COMMANDS: dict[str, Callable[[list[str]], None]] = {

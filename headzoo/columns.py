@@ -1,8 +1,12 @@
 """Choosing a table's columns, and reading their cells."""
 
+import ast
+import json
 import math
+import re
 import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -11,6 +15,10 @@ import numpy as np
 from headzoo.errors import UserError, suggestion
 from headzoo.models.config import option
 from headzoo.tables import Table
+
+SEQUENCES = (list, tuple, np.ndarray)
+WRITTEN_LIST = re.compile(r"""\[\s*((?:[\[({'"]|\d+\s*,).*)?\]""", re.DOTALL)  # a list column, after a trip through CSV
+QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""")
 
 
 @dataclass
@@ -69,6 +77,22 @@ def cell_text(value: Any) -> str:
     text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
     text.encode()  # JSON can hold half a surrogate pair, which no tokenizer takes; the error is a ValueError
     return text
+
+
+def cell_list(value: Any) -> list[Any] | None:
+    """The items of a list, or of one that is written out as Python or JSON. None for any other cell."""
+    if isinstance(value, SEQUENCES):
+        return list(value)
+    text = cell_text(value).strip()
+    if not WRITTEN_LIST.fullmatch(text):
+        return None
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    # NumPy prints arrays without commas, and Python would join such strings into one.
+    with suppress(SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        if not re.search(r"\0\s*\0", QUOTED.sub("\0", text)):
+            return list(ast.literal_eval(text))
+    raise ValueError(f"{text[:60]} looks like a list, but is not one of quoted names and commas")
 
 
 def cell_name(value: Any) -> str:

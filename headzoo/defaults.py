@@ -15,6 +15,7 @@ class Tuning:
 
     warmup_rows: int = MAX_WARMUP_ROWS  # that the head trains on first, alone; 0 where frozen vectors say little
     one_epoch_rows: int = 450_000  # a quarter as many rows get two epochs, a ninth three, and so on
+    min_epochs: int = 2
     rate: float = 1e-4  # for an encoder of width 384
     head_rate: float = 1e-3
     freeze_embeddings: bool = False
@@ -43,7 +44,7 @@ def fine_tuning_arguments(rows: int, encoder_width: int, tuning: Tuning, pretrai
     """Fewer passes over more rows, and a lower rate for a wider encoder. One that starts untrained needs more."""
     if pretrained:
         rate = min(tuning.rate * (384 / encoder_width) ** 1.5, 1e-3)
-        epochs = _clamp(math.sqrt(tuning.one_epoch_rows / rows), 2, 6)
+        epochs = _clamp(math.sqrt(tuning.one_epoch_rows / rows), tuning.min_epochs, 6)
     else:
         rate, epochs = UNTRAINED_ENCODER_RATE, _clamp(math.sqrt(1_000_000 / rows), 3, 30)
     return {

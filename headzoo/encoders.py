@@ -21,25 +21,29 @@ MAX_UNREADABLE = 0.25
 CHECKED_TEXTS, CHECKED_CHARACTERS = 300, 1000
 
 
-def new_model(settings: Settings, splits: Splits) -> HeadzooModel:
-    task, encoder = settings.task, settings.run.model_name_or_path
+def config_fields(settings: Settings, splits: Splits) -> dict[str, Any]:
     try:
-        labels = task.label_space(splits.train["target"][:], splits.columns)
+        labels = settings.task.label_space(splits.train["target"][:], splits.columns)
     except UserError:
         raise
     except ValueError as error:
         raise UserError(f"{splits.name}: {error}") from error
+    return {"columns": splits.columns.remembered()} | splits.survey | labels | settings.model
+
+
+def new_model(settings: Settings, splits: Splits) -> HeadzooModel:
+    task, encoder = settings.task, settings.run.model_name_or_path
+    options, model_class = config_fields(settings, splits), task.model_class
+    assert issubclass(model_class, HeadzooModel)
     set_seed(settings.seed)
-    with _encoder_folder(settings) as folder:
+    with _encoder_folder(settings, model_class.texts_per_input) as folder:
         try:
-            options = splits.survey | labels | settings.model
-            model = task.model_class.from_encoder(folder, columns=splits.columns.remembered(), **options)
+            model = model_class.from_encoder(folder, **options)
         except LOAD_ERRORS as error:
             raise UserError(f"cannot use the encoder {encoder}: {first_line(error)}") from error
     for name, values in [(splits.name, splits.train["input"]), ("the labels", task.label_texts(model.config))]:
-        texts = [
-            str(values[row])[:CHECKED_CHARACTERS] for row in range(0, len(values), len(values) // CHECKED_TEXTS + 1)
-        ]
+        rows = range(0, len(values), len(values) // CHECKED_TEXTS + 1)
+        texts = [task.input_text(values[row])[:CHECKED_CHARACTERS] for row in rows]
         if (
             not settings.run.allow_unreadable
             and (share := unreadable_share(model.text_tokenizer, texts)) > MAX_UNREADABLE
@@ -70,7 +74,7 @@ def unreadable_share(tokenizer: PreTrainedTokenizerBase, texts: Sequence[Any]) -
 
 
 @contextmanager
-def _encoder_folder(settings: Settings) -> Iterator[str]:
+def _encoder_folder(settings: Settings, texts: int) -> Iterator[str]:
     """The encoder's name as given or, for a file of word vectors, a folder with a new encoder on them."""
     run = settings.run
     file = Path(run.model_name_or_path).expanduser()
@@ -80,6 +84,5 @@ def _encoder_folder(settings: Settings) -> Iterator[str]:
         yield run.model_name_or_path
         return
     with tempfile.TemporaryDirectory() as folder:
-        texts = settings.task.model_class.texts_per_input
         save_word_encoder(file, folder, texts, run.word_gru_size, run.max_words)
         yield folder

@@ -11,8 +11,8 @@ from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModel
 
 from headzoo.errors import UserError, first_line
-from headzoo.models.base import HeadzooModel
-from headzoo.models.config import HeadzooConfig
+from headzoo.models.config import PredictorConfig
+from headzoo.models.predictor import Predictor
 
 WARMUP_CHECKPOINTS = "checkpoint-head"
 NUMBERED_CHECKPOINTS = "checkpoint-[0-9]*"
@@ -47,7 +47,7 @@ def remove_checkpoints(folder: Path, *, keep_numbered: bool = False) -> None:
         shutil.rmtree(path)
 
 
-def save_folder(model: HeadzooModel, folder: Path, texts: Mapping[str, str]) -> None:
+def save_folder(model: Predictor, folder: Path, texts: Mapping[str, str]) -> None:
     """Write the model and some text files. An earlier model stays whole until all of the new one is on disk."""
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder, prefix=".saving-") as staging:
@@ -60,13 +60,13 @@ def save_folder(model: HeadzooModel, folder: Path, texts: Mapping[str, str]) -> 
             path.replace(folder / path.name)
 
 
-def load_model(name_or_path: str | os.PathLike[str]) -> HeadzooModel:
+def load_model(name_or_path: str | os.PathLike[str]) -> Predictor:
     """A trained model from a folder or the Hub, on the accelerator if there is one. No repository's code is run."""
     if Path(name_or_path).is_dir() and not Path(name_or_path, "config.json").exists():
         raise UserError(f"{name_or_path} is not a model folder: it has no config.json")
     try:
         config = AutoConfig.from_pretrained(name_or_path, trust_remote_code=False)
-        if not isinstance(config, HeadzooConfig):
+        if not isinstance(config, PredictorConfig):
             raise ValueError(f"it is a {config.model_type} model, not one trained by headzoo")
         model, report = AutoModel.from_pretrained(name_or_path, trust_remote_code=False, output_loading_info=True)
         if report["missing_keys"]:

@@ -17,6 +17,7 @@ from headzoo.models.config import check_options, option, option_fields
 from headzoo.tasks.base import Task
 
 MANY = 1 << 40
+WITHOUT_TRAINER = ("seed", "data_seed", "disable_tqdm")  # the TrainingArguments that any task takes
 # TrainingArguments fields that would do nothing here, or the wrong thing, and why.
 INAPPLICABLE = {
     **dict.fromkeys(("do_train", "do_eval", "do_predict"), "use the commands train, evaluate and predict"),
@@ -39,11 +40,7 @@ INAPPLICABLE = {
 
 
 @dataclass
-class RunOptions:
-    model_name_or_path: str = option(
-        "sentence-transformers/all-MiniLM-L6-v2",
-        "The encoder: a Hub id, a folder, or a file of GloVe or word2vec vectors.",
-    )
+class DataOptions:
     output_dir: str | None = option(None, "Where the model is saved (default: outputs/TASK).")
     overwrite_output_dir: bool = option(False, "Replace a model that is already there.")
     train_file: str | None = option(None, "Labelled rows (default: the bundled sample).")
@@ -65,6 +62,14 @@ class RunOptions:
     equalize_classes: bool = option(False, "Train on as many rows of each class as the rarest has.")
     extra_majority_rows: int = option(
         0, "Add this many rows of the commonest class.", within=(0, MANY), only={"equalize_classes": (True,)}
+    )
+
+
+@dataclass
+class RunOptions(DataOptions):
+    model_name_or_path: str = option(
+        "sentence-transformers/all-MiniLM-L6-v2",
+        "The encoder: a Hub id, a folder, or a file of GloVe or word2vec vectors.",
     )
     allow_unreadable: bool = option(False, "Train even if the tokenizer cannot read much of the text.")
     word_gru_size: int | None = option(None, "On word vectors, the GRU's width (default: 300).", within=(1, 4096))
@@ -118,6 +123,10 @@ class Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UserError(message)
 
+    @property
+    def names(self) -> set[str]:
+        return {action.dest for action in self._actions}
+
     def add_fields(self, title: str, items: Sequence[Field[Any]]) -> None:
         group = self.add_argument_group(title)
         for item in items:
@@ -140,7 +149,7 @@ class Parser(ArgumentParser):
         for name, value in values.items():
             action = self._option_string_actions.get(f"--{name}")
             if action is None or action.dest == "help":
-                raise UserError(f"unknown option {name}.{suggestion(str(name), {a.dest for a in self._actions})}")
+                raise UserError(f"unknown option {name}.{suggestion(str(name), self.names)}")
             if value is None:
                 parsed[action.dest] = None
             elif isinstance(value, list | tuple):
@@ -177,12 +186,13 @@ def _argument_type(item: Field[Any]) -> dict[str, Any]:
 
 def _option_groups(task: Task[Any]) -> dict[str, list[Field[Any]]]:
     groups = {
-        "run": option_fields(RunOptions),
+        "run": option_fields(RunOptions if task.has_encoder else DataOptions),
         "columns": option_fields(task.columns_class),
         "model": option_fields(task.model_class.config_class),
     }
     own = {item.name for items in groups.values() for item in items}
-    return groups | {"training": [item for item in fields(TrainingArguments) if item.init and item.name not in own]}
+    training = [item for item in fields(TrainingArguments) if item.init and item.name not in own]
+    return groups | {"training": [item for item in training if task.has_encoder or item.name in WITHOUT_TRAINER]}
 
 
 def train_parser(task: Task[Any]) -> Parser:

@@ -10,7 +10,7 @@ import yaml
 
 from headzoo import hub_configs
 from headzoo.errors import UserError, suggestion
-from headzoo.models.config import HeadzooConfig, option_fields
+from headzoo.models.config import PredictorConfig, option_fields
 from headzoo.options import Settings, train_parser, unmet_condition
 from headzoo.tasks import TASKS
 from headzoo.tasks.base import Task
@@ -41,13 +41,14 @@ def load_recipe(name: str | os.PathLike[str]) -> tuple[Task[Any], dict[str, Any]
         raise UserError(f"{path}: {error}") from error
 
 
-def resolved_recipe(settings: Settings, config: HeadzooConfig, chosen: Mapping[str, Any]) -> str:
+def resolved_recipe(settings: Settings, config: PredictorConfig, chosen: Mapping[str, Any]) -> str:
     """YAML that repeats a run: every option that applied, with the defaults `chosen` for its data spelt out."""
     values = asdict(settings.run) | asdict(settings.columns) | (config.columns or {}) | dict(chosen)
     values |= {item.name: getattr(config, item.name) for item in option_fields(config)}
     unused = {
         item.name for item in [*option_fields(config), *option_fields(settings.run)] if unmet_condition(item, values)
     }
-    kept = {name: value for name, value in values.items() if value is not None and name not in {*unused, *NOT_SAVED}}
+    saved = train_parser(settings.task).names - {*unused, *NOT_SAVED}
+    kept = {name: value for name, value in values.items() if value is not None and name in saved}
     header = "# headzoo train recipe.yaml --output_dir DIR\n"
     return header + yaml.safe_dump({"task": settings.task.name, **kept}, sort_keys=False, allow_unicode=True)

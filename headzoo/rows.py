@@ -43,7 +43,7 @@ def read_labelled(
                 rows[name].append(value)
     if required and not rows["target"]:
         raise UserError(f"{table.name}: no row has a label in {', '.join(columns.label_columns or [])}")
-    if rows["target"] and not any(map(any, rows["input"])):
+    if rows["target"] and not any(task.input_text(value).strip() for value in rows["input"]):
         raise UserError(f"{table.name}: no row has a text in {', '.join(columns.text_columns or [])}")
     if unlabelled:
         places = ", ".join(unlabelled[:5]) + (", ..." if len(unlabelled) > 5 else "")

@@ -88,7 +88,7 @@ def _split(
     strata = (
         settings.task.strata(rows["target"][:]) if settings.task.needs_examples(settings.columns) else [0] * len(rows)
     )
-    texts = [" ".join(str(value).casefold().split()) for value in rows["input"][:]]
+    texts = [" ".join(settings.task.input_text(value).casefold().split()) for value in rows["input"][:]]
     held: set[int] = set()
     if "group" in rows.column_names:
         held = hold_out_groups(rows["group"][:], strata, size, chance)

@@ -200,8 +200,9 @@ class Training:
         )
 
     def _score(self, logits: torch.Tensor) -> dict[str, float]:
-        assert self.splits.validation is not None
-        return self.task.score(self.model.config, self.model.postprocess(logits), self.splits.validation["target"][:])
+        rows = self.splits.validation
+        assert rows is not None
+        return self.task.score(self.model.config, self.model.decode(rows["input"][:], logits), rows["target"][:])
 
     def _train(
         self, stage: Stage, args: TrainingArguments, module: nn.Module, train: Any, validation: Any, sampler: Any = None

@@ -8,6 +8,7 @@ max_seq_length: 256
 window_overlap: 32
 pooling: context
 window_pooling: mean
+top_down: true
 offset_dropout: 1.0
 lexicon: false
 token_dropout: 0.0

@@ -7,10 +7,10 @@ from typing import Any, ClassVar, Self, cast
 
 import torch
 from torch import Tensor, nn
-from transformers import AutoConfig, AutoModel, PreTrainedModel, PreTrainedTokenizerBase
+from transformers import AutoConfig, AutoModel, PreTrainedTokenizerBase
 from transformers.modeling_outputs import SequenceClassifierOutput
 
-from .batching import batches_by_length, collate, drop_tokens, in_chunks, real_tokens
+from .batching import batches_by_length, collate, drop_tokens, real_tokens
 from .config import HeadzooConfig
 from .encoder import (
     encode_tokens,
@@ -22,6 +22,7 @@ from .encoder import (
     set_dropout,
 )
 from .pooling import Pooling
+from .predictor import Predictor
 from .truncation import Tokens, tokenize_texts
 from .word_gru import WordGruConfig
 
@@ -49,12 +50,11 @@ class Head(nn.Module):
         """See some feature vectors of training rows, (vectors, width), once, before training."""
 
 
-class HeadzooModel(PreTrainedModel):
+class HeadzooModel(Predictor):
     """A task subclasses this with a config class, `build_head` and `postprocess`."""
 
     config: HeadzooConfig
     config_class: type[HeadzooConfig]
-    base_model_prefix = "headzoo"
     supports_gradient_checkpointing = True
     _supports_sdpa = True
     _keep_in_fp32_modules_strict = ["head", "poolers"]  # noqa: RUF012
@@ -77,11 +77,6 @@ class HeadzooModel(PreTrainedModel):
     def postprocess(self, logits: Tensor) -> list[dict[str, Any]]:
         """One prediction for each row of logits. A subclass's keyword arguments are the options of `predict`."""
         raise NotImplementedError
-
-    def _init_weights(self, module: nn.Module) -> None:
-        # The encoder initialises itself. For the head the stock scheme will not do: it skips GRUs and buffers.
-        if reset := getattr(module, "reset_parameters", None):
-            reset()
 
     @classmethod
     def from_encoder(cls, name_or_path: str | os.PathLike[str], **options: Any) -> Self:
@@ -204,22 +199,12 @@ class HeadzooModel(PreTrainedModel):
         """One vector for each input, on the CPU."""
         return torch.stack(self.features(inputs))
 
-    def predict(self, inputs: str | Iterable[Any], **options: Any) -> Any:
-        """One dict for each input, in order; for a single string, one dict."""
-        if isinstance(inputs, str):
-            return next(self.iter_predictions([inputs], **options))
-        if hasattr(inputs, "columns") or isinstance(inputs, Mapping):  # iterating would yield the column names
-            raise TypeError("pass the texts themselves, such as frame['text'], not a table")
-        return list(self.iter_predictions(inputs, **options))
-
-    def iter_predictions(self, inputs: Iterable[Any], **options: Any) -> Iterator[dict[str, Any]]:
-        """`predict` as a stream, holding one chunk of inputs at a time."""
-        for chunk in in_chunks(inputs):
-            yield from self.predict_chunk(chunk, **options)
-
     def predict_chunk(self, inputs: Sequence[Any], **options: Any) -> list[dict[str, Any]]:
-        """Override this where a prediction needs its input as well as its logits."""
         return self._infer(inputs, lambda batch: self.postprocess(self(**batch).logits, **options))
+
+    def decode(self, inputs: Sequence[Any], logits: Tensor) -> list[dict[str, Any]]:
+        """What `predict` gives for inputs whose logits are at hand."""
+        return self.postprocess(logits)
 
     @contextmanager
     def without_dropout(self) -> Iterator[None]:

@@ -25,8 +25,8 @@ def option(
 ) -> Any:
     """A dataclass field that is also a command-line flag and a recipe key.
 
-    `within` gives inclusive bounds on a number, or on each number of a list. `only` names the values that other
-    options must have for this one to apply.
+    `choices` and the inclusive bounds `within` hold for a value, or for each of a list. `only` names the values that
+    other options must have for this one to apply.
     """
     metadata = {"help": help, "choices": choices, "within": within, "only": only or {}}
     if isinstance(default, list):
@@ -44,20 +44,33 @@ def check_options(options: Any) -> None:
         value, choices, within = getattr(options, item.name), item.metadata["choices"], item.metadata["within"]
         if value is None:
             continue
-        if choices and value not in choices:
+        values = value if isinstance(value, list) else [value]
+        if choices and (not values or any(x not in choices for x in values)):
             raise ValueError(f"{item.name} must be one of {', '.join(choices)}, not {value!r}")
-        if within and not all(within[0] <= x <= within[1] for x in (value if isinstance(value, list) else [value])):
+        if within and not all(within[0] <= x <= within[1] for x in values):
             raise ValueError(f"{item.name} must be from {within[0]} to {within[1]}, not {value}")
 
 
-class HeadzooConfig(PreTrainedConfig):
+class PredictorConfig(PreTrainedConfig):
+    format_version: int = FORMAT_VERSION
+    columns: dict[str, Any] | None = None  # how the training file was read; `evaluate` and `predict` start from it
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        if self.format_version > FORMAT_VERSION:
+            raise ValueError(
+                f"the model has format version {self.format_version}, and this headzoo reads up to "
+                f"{FORMAT_VERSION}: upgrade headzoo"
+            )
+        check_options(self)
+        super().__post_init__(**kwargs)
+
+
+class HeadzooConfig(PredictorConfig):
     """An encoder's configuration, as `text_config`, and how to run it."""
 
     sub_configs_defaults: ClassVar = {"text_config": SubConfigSpec(config_class=AutoConfig, model_type="bert")}
 
     text_config: Any = None
-    format_version: int = FORMAT_VERSION
-    columns: dict[str, Any] | None = None  # how the training file was read; `evaluate` and `predict` start from it
     ending_share: float = 0.0  # an option of the tasks that read one text
     max_seq_length: int | None = option(
         None, "Tokens read of each text (default: 256, or the encoder's limit if lower).", within=(3, 1 << 20)
@@ -71,12 +84,3 @@ class HeadzooConfig(PreTrainedConfig):
     token_dropout_span: int = option(1, TOKEN_SPAN_HELP, within=(1, 1024))
     hidden_dropout: float = option(0.0, "Dropout on the encoder's hidden states.", within=(0, 1))
     attention_dropout: float = option(0.0, "Dropout on the encoder's attention weights.", within=(0, 1))
-
-    def __post_init__(self, **kwargs: Any) -> None:
-        if self.format_version > FORMAT_VERSION:
-            raise ValueError(
-                f"the model has format version {self.format_version}, and this headzoo reads up to "
-                f"{FORMAT_VERSION}: upgrade headzoo"
-            )
-        check_options(self)
-        super().__post_init__(**kwargs)

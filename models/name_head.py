@@ -12,9 +12,9 @@ from .base import Head
 from .losses import cross_entropy
 from .taxonomy import STOP, Taxonomy
 
-# Window and name vectors have about unit length, and the learnt terms start at zero. So an untrained head goes by the names
-# alone, and these factors set how fast each term departs from that. Saved weights depend on them.
-NAME_SCALE = 20.0
+# Window and name vectors have about unit length, and the learnt terms start at zero. So an untrained head goes by the
+# names alone, and these factors set how fast each term departs from that. Saved weights depend on them.
+NAME_SCALE = 30.0
 OFFSET_SCALE = 5.0
 QUERY_SCALE = 0.1
 CONTEXT_SCALE = 0.1
@@ -45,9 +45,10 @@ WINDOW_POOLINGS = {"best": _best, "mean": _mean}
 
 
 class NameHead(Head):
-    """Features are (rows, windows, width), with zeros after a row's last window. Logits are log probabilities of paths.
+    """Features are (rows, windows, width), with zeros after a row's last window. Logits are (rows, paths).
 
-    Each fork takes a softmax over its children and its stop. A node that has training rows learns an offset to its
+    With `whole_paths`, each path has a vector made from those of its nodes, and one softmax covers all paths. Without,
+    each fork takes a softmax over its children and its stop. A node that has training rows learns an offset to its
     name's vector; training hides the offsets at times, so that names alone stay a fair match for them.
     """
 

@@ -41,7 +41,7 @@ class RetrievalConfig(WindowedConfig, PathConfig):
     offset_dropout: float = option(
         0.3, "Share of the training rows that are scored by names alone. 1: no label learns an offset.", within=(0, 1)
     )
-    labels_per_step: int = option(128, "Label names that each training step encodes afresh.", within=(1, 1 << 30))
+    labels_per_step: int = option(64, "Label names that each training step encodes afresh.", within=(1, 1 << 30))
     token_dropout: float = option(0.5, TOKEN_DROPOUT_HELP, within=(0, 0.9))
 
 
@@ -86,13 +86,6 @@ class RetrievalModel(PathModel, WindowedModel):
             windows.real = drop_tokens(windows.real, self.config.token_dropout, self.config.token_dropout_span)
         vectors = self.map_windows(self._encode, input_ids, windows)
         return torch.nn.utils.rnn.pad_sequence(list(vectors.split(windows.rows.bincount().tolist())), batch_first=True)
-
-    def unpad_features(self, features: Tensor) -> Tensor:
-        return features[: max(1, int(features.ne(0).any(1).sum()))].clone()
-
-    def embed(self, inputs: Sequence[Any]) -> Tensor:
-        """The mean of each text's window vectors, on the CPU."""
-        return torch.stack([windows.mean(0) for windows in self.features(inputs)])
 
     def predict_chunk(self, inputs: Sequence[Any], evidence: bool = False, **options: Any) -> list[dict[str, Any]]:
         predictions = super().predict_chunk(inputs, **options)

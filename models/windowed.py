@@ -1,7 +1,7 @@
 """The base of the models that read every token of a text, however long."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import torch
@@ -28,7 +28,7 @@ class WindowedConfig(HeadzooConfig):
 
 
 class WindowedModel(HeadzooModel):
-    """`input_ids` holds whole texts, as the tokenizer gives them without truncation."""
+    """`input_ids` holds whole texts, as the tokenizer gives them without truncation. Features are sequences."""
 
     config: WindowedConfig
 
@@ -46,6 +46,13 @@ class WindowedModel(HeadzooModel):
     @property
     def window_room(self) -> int:
         return self.token_limit - sum(self.config.special_counts or ())
+
+    def unpad_features(self, features: Tensor) -> Tensor:
+        return features[: max(1, int(features.ne(0).any(1).sum()))].clone()
+
+    def embed(self, inputs: Sequence[Any]) -> Tensor:
+        """The mean of each text's feature vectors, on the CPU."""
+        return torch.stack([vectors.mean(0) for vectors in self.features(inputs)])
 
     def cut_windows(self, input_ids: Tensor, attention_mask: Tensor | None) -> Windows:
         config, real = self.config, real_tokens(input_ids, attention_mask)

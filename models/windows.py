@@ -33,21 +33,27 @@ class Windows:
     rows: Tensor  # (windows,)
     columns: Tensor  # (windows, size): where in its row each token comes from
     real: Tensor  # (windows, size)
+    central: Tensor  # (windows, size): each token of the text is True in one window, the one where it lies deepest
 
     @classmethod
     def cut(cls, real: Tensor, size: int, overlap: int, specials: list[int]) -> "Windows":
         """`real` is the batch's mask, and `size` counts the special tokens."""
-        (before, after), rows, columns = specials, [], []
+        (before, after), rows, columns, bounds = specials, [], [], []
         room = size - before - after
         for row, mask in enumerate(real):
             places = mask.nonzero()[:, 0]
             end = max(before, len(places) - after)
             opening, text, closing = places[:before], places[before:end], places[end:]
-            for start in window_starts(len(text), room, overlap):
+            starts = window_starts(len(text), room, overlap)
+            for start in starts:
                 rows.append(row)
+                stop = len(text) - start if start == starts[-1] else room - overlap + overlap // 2
+                bounds.append([overlap // 2 if start else 0, stop])
                 columns.append(torch.cat([opening, text[start : start + room], closing]))
         padded = torch.nn.utils.rnn.pad_sequence(columns, batch_first=True, padding_value=-1)
-        return cls(padded.new_tensor(rows), padded.clamp(min=0), padded >= 0)
+        low, high = padded.new_tensor(bounds).split(1, dim=1)
+        place = torch.arange(padded.shape[1], device=real.device) - before
+        return cls(padded.new_tensor(rows), padded.clamp(min=0), padded >= 0, (low <= place) & (place < high))
 
     def take(self, values: Tensor, fill: int) -> Tensor:
         """(rows, tokens) -> (windows, size)"""

@@ -6,11 +6,15 @@ from transformers import AutoConfig, AutoModel
 
 from headzoo.tasks.base import Task
 from headzoo.tasks.hierarchy import HierarchyTask
+from headzoo.tasks.ner import NerTask
+from headzoo.tasks.ner.features import FeatureTask
 from headzoo.tasks.pair import PairTask
 from headzoo.tasks.rating import RatingTask
 from headzoo.tasks.retrieval import RetrievalTask
 
-TASKS: dict[str, Task[Any]] = {task.name: task for task in (HierarchyTask(), PairTask(), RatingTask(), RetrievalTask())}
+TASKS: dict[str, Task[Any]] = {
+    task.name: task for task in (HierarchyTask(), PairTask(), RetrievalTask(), NerTask(), RatingTask(), FeatureTask())
+}
 
 for _task in TASKS.values():
     _config_class = _task.model_class.config_class

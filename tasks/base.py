@@ -15,12 +15,14 @@ from headzoo.defaults import Tuning
 from headzoo.errors import UserError
 from headzoo.models.base import HeadzooModel
 from headzoo.models.config import option
+from headzoo.models.predictor import Predictor
 from headzoo.tables import Row, Source, Table, open_table
 
 ColumnsT = TypeVar("ColumnsT", bound=Columns)
 USUAL_TEXT_COLUMNS = ("text", "sentence", "document", "content", "review")
 THRESHOLD_HELP = "In place of the model's own. pair: the rarer class's probability; paths: a share of the best score."
-Predictions = Iterable[dict[str, Any]]
+CONTEXT_HELP = "In running text, let the model read this many more sentences on each side."
+Predictions = Iterable[dict[str, Any] | str]  # a string is printed as it is
 
 
 @dataclass
@@ -41,7 +43,7 @@ class Task(ABC, Generic[ColumnsT]):
     """
 
     name: ClassVar[str]
-    model_class: ClassVar[type[HeadzooModel]]
+    model_class: ClassVar[type[Predictor]]
     columns_class: type[ColumnsT]
     predict_options: ClassVar[type[PredictOptions]] = PredictOptions
     main_metric: ClassVar[str]  # a key of `score`; it chooses the best model
@@ -49,6 +51,14 @@ class Task(ABC, Generic[ColumnsT]):
     tuning: ClassVar[Tuning] = Tuning()
     usual_label_columns: ClassVar[tuple[str, ...]] = ("label",)
     usual_group_columns: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    def has_encoder(self) -> bool:
+        """If not, `fit` makes the model in place of the Trainer, and no option of either applies."""
+        return issubclass(self.model_class, HeadzooModel)
+
+    def fit(self, config: Any, train: Dataset, columns: ColumnsT, seed: int) -> Predictor:
+        raise NotImplementedError
 
     def sample_file(self, split: str) -> Path:
         return Path(samples.__file__).with_name(f"{self.name}_{split}.csv")
@@ -75,6 +85,10 @@ class Task(ABC, Generic[ColumnsT]):
         if not any(name in row for name in names):
             raise ValueError(f"no key {names[0]!r}")
         return "\n".join(filter(None, (cell_text(row.get(name)) for name in names)))
+
+    def input_text(self, value: Any) -> str:
+        """An input as one string."""
+        return value if isinstance(value, str) else "\n".join(value)
 
     @abstractmethod
     def read_target(self, row: Row, columns: ColumnsT) -> Any | None:
@@ -127,16 +141,20 @@ class Task(ABC, Generic[ColumnsT]):
         """
         return logits
 
+    def predict_inputs(self, model: Any, inputs: Iterable[Any], **options: Any) -> Predictions:
+        """What `headzoo predict` prints for these inputs."""
+        return model.iter_predictions(inputs, **options)
+
     def predict_texts(self, model: Any, texts: Sequence[str], **options: Any) -> Predictions:
-        """What `headzoo predict --text` prints."""
-        return model.iter_predictions(texts, **options)
+        """The same for the words after `--text`."""
+        return self.predict_inputs(model, texts, **options)
 
     def predict_file(self, model: Any, file: str, columns: ColumnsT, **options: Any) -> Predictions:
         """What `headzoo predict --input_file` prints: here one prediction for each row, labelled or not."""
         table = self.open(file, file, columns)
         columns = replace(columns, text_columns=self.text_columns(table, columns))
         inputs = (value for _, value in table.parse(lambda row: self.read_input(row, columns)))
-        return model.iter_predictions(inputs, **options)
+        return self.predict_inputs(model, inputs, **options)
 
 
 def _usual_column(table: Table, names: Sequence[str], role: str) -> list[str]:

@@ -37,7 +37,7 @@ def fit_lexicon(model: HeadzooModel, inputs: Sequence[Any], labels: Tensor, clas
     lexicon.slots[tokens] = torch.arange(1, size + 1)
     lexicon.idf[1:] = ((1 + len(inputs)) / (1 + in_rows[tokens])).log() + 1
     counts = labels[labels >= 0].bincount(minlength=classes)
-    lexicon.log_counts.copy_(counts.clamp(min=1).log())
+    lexicon.log_counts.copy_((2 * counts).clamp(min=1).log())  # a class without rows counts as half a row
     lexicon.blend.copy_(torch.tensor(PRIOR_BLEND))
     parts = []
     for ids, real in batches:

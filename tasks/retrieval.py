@@ -25,7 +25,7 @@ class RetrievalTask(PathTask):
     name = "retrieval"
     model_class = RetrievalModel
     predict_options = RetrievalOptions
-    tuning = Tuning(one_epoch_rows=20_000)
+    tuning = Tuning(one_epoch_rows=20_000, min_epochs=1)
 
     def read_input(self, row: Row, columns: PathColumns) -> str:
         return check_length(super().read_input(row, columns))

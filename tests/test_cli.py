@@ -30,9 +30,10 @@ def assert_mistake(result, message):
 
 @pytest.mark.parametrize("recipe", BUNDLED)
 def test_each_recipe_trains_and_prints_only_its_scores(recipe, command, quick):
-    status, [scores], err = command("train", recipe, max_seq_length=64, **quick)
-    assert status == 0 and "bundled, model-labelled" in err
     task = TASKS[yaml.safe_load(BUNDLED[recipe].read_text())["task"]]
+    flags = quick | {"max_seq_length": 64} if task.has_encoder else {"output_dir": quick["output_dir"]}
+    status, [scores], err = command("train", recipe, **flags)
+    assert status == 0 and "bundled, model-labelled" in err
     assert command("evaluate", quick["output_dir"], test_file=task.sample_file("test"))[:2] == (0, [scores["test"]])
 
 

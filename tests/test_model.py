@@ -110,7 +110,7 @@ def test_predict_takes_any_iterable_of_strings_and_nothing_else(encoder):
 
 
 def test_models_import_only_siblings_and_the_core_libraries():
-    allowed = {"numpy", "torch", "transformers", "sentencex", *sys.stdlib_module_names}
+    allowed = {"numpy", "torch", "transformers", "regex", "sentencex", *sys.stdlib_module_names}
     for file in Path(base.__file__).parent.glob("*.py"):
         for node in ast.walk(ast.parse(file.read_text())):
             if isinstance(node, ast.Import):

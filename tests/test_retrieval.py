@@ -74,13 +74,22 @@ def test_max_windows_reads_the_start_only(encoder):
 
 def test_an_untrained_model_walks_down_by_inner_products_with_names_and_descriptions(encoder):
     paths, descriptions = [["card", "late"], ["card", "box"], ["my_parcel"]], ["", "it was sent", ""]
-    model = retrieval_model(encoder, paths, trained=False, descriptions=descriptions)
+    model = retrieval_model(encoder, paths, trained=False, descriptions=descriptions, top_down=True)
     text, card, parcel, late, box = normalize(model.embed(["no", "card", "my parcel", "late", "box: it was sent"]))
     top = (name_head.NAME_SCALE * torch.stack([card, parcel]) @ text).softmax(0)
     stop = torch.tensor([name_head.STOP_SCALE * name_head.FIRST_STOP_BIAS])
     below = top[0] * torch.cat([name_head.NAME_SCALE * torch.stack([late, box]) @ text, stop]).softmax(0)
     expected = dict(zip([*map(tuple, paths), ("card",)], [below[0], below[1], top[1], below[2]], strict=True))
     assert_same(chances(model, ["no"]), [{path: value.item() for path, value in expected.items()}])
+
+
+def test_an_untrained_model_matches_each_path_with_a_mix_of_its_names(encoder):
+    model = retrieval_model(encoder, [["card", "late"], ["box"]], trained=False)
+    text, card, late, box = normalize(model.embed(["no", "card", "late", "box"]))
+    logits = name_head.NAME_SCALE * torch.stack([box, card, 0.4 * late + 0.6 * (card + late) / 2]) @ text
+    logits[1] += name_head.STOP_SCALE * name_head.FIRST_STOP_BIAS
+    expected = dict(zip([("box",), ("card",), ("card", "late")], logits.softmax(0).tolist(), strict=True))
+    assert_same(chances(model, ["no"]), [expected])
 
 
 @pytest.mark.parametrize("pooling", name_head.WINDOW_POOLINGS)

@@ -6,7 +6,7 @@ import random
 import pytest
 import torch
 import yaml
-from tiny import HEADS, TEXTS, batch_of, tiny_model
+from tiny import ENCODER_TASKS, HEADS, TEXTS, batch_of, tiny_model
 from transformers import AutoModel, Trainer, TrainingArguments
 
 import headzoo
@@ -37,7 +37,7 @@ def tuning(quick):
     return quick | {"freeze_encoder": False, "head_warmup_epochs": 1, "precision": "fp32"}
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", ENCODER_TASKS)
 def test_each_task_trains_on_its_sample_and_reloads(task, tuning):
     model = headzoo.train(task, **tuning)
     loaded = AutoModel.from_pretrained(tuning["output_dir"])

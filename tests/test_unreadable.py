@@ -2,6 +2,7 @@
 
 import pandas as pd
 import pytest
+from tiny import ENCODER_TASKS
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
 
@@ -10,9 +11,12 @@ from headzoo.encoders import unreadable_share
 from headzoo.tasks import TASKS
 
 
-@pytest.mark.parametrize("task", ["hierarchy", "pair", "rating", "retrieval"])
+@pytest.mark.parametrize("task", ENCODER_TASKS)
 def test_chinese_through_an_english_encoder_stops_and_names_another(task, quick):
-    rows = pd.read_csv(TASKS[task].sample_file("train"))
+    table = TASKS[task].open(TASKS[task].sample_file("train"), "sample", TASKS[task].columns_class())
+    rows = pd.DataFrame(row for _, row in table.rows)
+    if "tokens" in rows:
+        rows["tokens"] = [["我的 card 被扣了两次款"] * len(words) for words in rows.tokens]
     for column in {"text", "sentence1", "sentence2"} & set(rows):
         rows[column] = "我的 card 被扣了两次款"
     with pytest.raises(headzoo.UserError, match=r"cannot read 67% .*paraphrase-multilingual"):

@@ -10,6 +10,7 @@ from headzoo.tasks import TASKS
 
 SAMPLE_TEXT = "".join(task.sample_file("train").read_text(encoding="utf-8") for task in TASKS.values())
 VOCABULARY = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *sorted(set(re.findall(r"\w+", SAMPLE_TEXT.lower())))]
+ENCODER_TASKS = [name for name, task in TASKS.items() if task.has_encoder]
 HEADS = ["tree", "decoder", "mlp"]
 # Uneven depth, paths that stop at inner nodes, and one name under two parents.
 PATHS = [

@@ -1,15 +1,21 @@
 """Label paths as people write them: one column a level, a list, or a string with a separator."""
 
-import ast
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from headzoo.columns import Columns, cell_name, cell_text, find_columns, missing_column, usual_columns
+from headzoo.columns import (
+    SEQUENCES,
+    Columns,
+    cell_list,
+    cell_name,
+    cell_text,
+    find_columns,
+    missing_column,
+    usual_columns,
+)
 from headzoo.errors import UserError
 from headzoo.models.config import option
 from headzoo.models.names import name_key, path_key
@@ -17,10 +23,8 @@ from headzoo.tables import Table
 
 USUAL_LABEL_COLUMNS = ("label", "labels", "path", "category", "categories", "class")
 LEVEL_COLUMN = re.compile(r"(l|lvl|level|cat|category|label|class)[ _-]?(\d+)", re.IGNORECASE)
-WRITTEN_LIST = re.compile(r"""\[\s*([\['"].*)?\]""", re.DOTALL)  # a list column, after a trip through CSV
 DEFAULT_SEPARATOR = " > "
 MAX_DEPTH = 64
-SEQUENCES = (list, tuple, np.ndarray)
 
 
 @dataclass
@@ -81,16 +85,6 @@ def read_path(cells: Sequence[Any], columns: PathColumns) -> list[str]:
 
 
 def _split(cell: Any, separator: str | None) -> Sequence[Any]:
-    if isinstance(cell, SEQUENCES):
-        return list(cell)
-    text = cell_text(cell)
-    if not WRITTEN_LIST.fullmatch(text.strip()):
-        return [text] if separator == "" else text.split(separator or DEFAULT_SEPARATOR)
-    try:
-        names = ast.literal_eval(text.strip())
-    except (SyntaxError, ValueError):
-        names = None
-    # NumPy prints arrays without commas, and Python would join such names into one.
-    if names is None or re.search(r"""['"]\s+['"]""", text):
-        raise ValueError(f"the label {text[:60]} looks like a list, but is not one of quoted names and commas")
-    return list(names)
+    if (items := cell_list(cell)) is not None:
+        return items
+    return [cell_text(cell)] if separator == "" else cell_text(cell).split(separator or DEFAULT_SEPARATOR)

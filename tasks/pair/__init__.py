@@ -22,7 +22,7 @@ from headzoo.models.config import option
 from headzoo.models.names import distinct_paths, name_key
 from headzoo.models.pair import PairConfig, PairModel
 from headzoo.tables import Row, Source, Table
-from headzoo.tasks.base import THRESHOLD_HELP, Predictions, RankOptions, Task
+from headzoo.tasks.base import CONTEXT_HELP, THRESHOLD_HELP, Predictions, RankOptions, Task
 from headzoo.tasks.pair.hansard import read_hansard
 from headzoo.tasks.pair.running_text import is_running_text, with_context
 from headzoo.tasks.pair.thresholds import calibrate, tune_thresholds
@@ -40,9 +40,7 @@ USUAL_PAIRS = (
 
 @dataclass
 class PairColumns(Columns):
-    context_sentences: int = option(
-        0, "In running text, add this many neighbouring sentences to each side of a pair.", within=(0, 100)
-    )
+    context_sentences: int = option(0, CONTEXT_HELP, within=(0, 100))
 
 
 @dataclass

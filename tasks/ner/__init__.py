@@ -1,0 +1,54 @@
+"""Named entities: runs of words that have a type."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+from datasets import Dataset
+
+from headzoo.columns import Columns
+from headzoo.defaults import Tuning
+from headzoo.models.config import option
+from headzoo.models.entities import neighbours
+from headzoo.models.ner import NerModel
+from headzoo.tables import Row, Source, Table
+from headzoo.tasks.base import CONTEXT_HELP
+from headzoo.tasks.ner.base import EntityTask
+from headzoo.tasks.ner.conll import DOCUMENT
+
+AROUND = "\0around"  # a key that no file has
+
+
+@dataclass
+class NerColumns(Columns):
+    context_sentences: int = option(0, CONTEXT_HELP, within=(0, 100))
+
+
+class NerTask(EntityTask[NerColumns]):
+    name = "ner"
+    model_class = NerModel
+    columns_class = NerColumns
+    tuning = Tuning(warmup_rows=0, one_epoch_rows=100_000, rate=3e-4, head_rate=3e-3, freeze_embeddings=True)
+
+    def open(self, source: Source, name: str, columns: NerColumns) -> Table:
+        table = super().open(source, name, columns)
+        if not columns.context_sentences:
+            return table
+        own = NerColumns(self.text_columns(table, columns), columns.label_columns)
+
+        def rows() -> Iterator[tuple[str, Row]]:
+            read = table.parse(lambda row: (row, self.read_input(row, own)["words"] or []))
+            for _, group in groupby(read, lambda item: item[1][0].get(DOCUMENT)):
+                document = list(group)
+                sentences = [words for _, (_, words) in document]
+                for number, (place, (row, _)) in enumerate(document):
+                    yield place, row | {AROUND: neighbours(sentences, number, columns.context_sentences)}
+
+        return Table(table.name, table.columns, rows())
+
+    def read_input(self, row: Row, columns: NerColumns) -> dict[str, Any]:
+        return super().read_input(row, columns) | dict(zip(("before", "after"), row.get(AROUND, ()), strict=False))
+
+    def in_sequence(self, rows: Dataset, columns: NerColumns) -> bool:
+        return columns.context_sentences > 0

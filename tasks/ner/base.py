@@ -1,0 +1,180 @@
+"""What the tasks of named entities share: reading words and entities, and scoring them."""
+
+import logging
+import os
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any, TypeVar
+
+from headzoo.columns import Columns, cell_list, cell_text, find_columns, usual_columns
+from headzoo.errors import UserError
+from headzoo.files import file_type, read_lines
+from headzoo.models.config import option
+from headzoo.models.entities import EntityConfig, Passage
+from headzoo.models.names import distinct_paths, name_key
+from headzoo.models.tags import Run, run_tags, tag_names
+from headzoo.models.windows import check_length
+from headzoo.tables import DELIMITED, READERS, Row, Source, Table
+from headzoo.tasks.base import USUAL_TEXT_COLUMNS, Predictions, PredictOptions, Task
+from headzoo.tasks.ner.conll import DOCUMENT, conll_block, is_conll, read_conll
+from headzoo.tasks.ner.labels import are_spans, span_entities, tagged_entities
+from headzoo.tasks.ner.splitting import learn_splitting
+
+log = logging.getLogger(__name__)
+ColumnsT = TypeVar("ColumnsT", bound=Columns)
+Target = dict[str, Any]  # the input's `text` or `words`, and its `entities`
+WORD_COLUMNS = ("tokens", "words")
+POS_COLUMNS = ("pos", "pos_tags")
+MAX_TYPES = 200
+
+
+@dataclass
+class EntityOptions(PredictOptions):
+    tags: bool = option(False, "Add the words of a raw text, and a tag for each.")
+    conll: bool = option(False, "Print a word and its tag on each line, in place of JSON.")
+
+
+class EntityTask(Task[ColumnsT]):
+    predict_options = EntityOptions
+    main_metric = "f1"
+    usual_label_columns = ("ner_tags", "tags", "ner", "entities", "spans", "labels", "label")
+    usual_group_columns = (DOCUMENT,)
+
+    def sample_file(self, split: str) -> Path:
+        return super().sample_file(split).with_name(f"ner_{split}.conll")
+
+    def open(self, source: Source, name: str, columns: ColumnsT) -> Table:
+        path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+        if path and path.is_file() and file_type(path) != ".parquet":
+            if is_conll(path):
+                text, label = (columns.text_columns or WORD_COLUMNS)[0], (columns.label_columns or ["tags"])[0]
+                return read_conll(path, [text, POS_COLUMNS[0], label])
+            if file_type(path) not in (*DELIMITED, *READERS):
+                raise UserError(f"{path}: not CoNLL columns, whose lines end in a tag such as O or B-PER, nor a table")
+        return super().open(source, name, columns)
+
+    def text_columns(self, table: Table, columns: ColumnsT) -> list[str]:
+        """Words and raw text can stand in for each other, so a model takes whichever a file has."""
+        asked, usual = columns.text_columns, (*WORD_COLUMNS, *USUAL_TEXT_COLUMNS)
+        if asked and len(asked) > 1:
+            raise UserError(f"--text_columns takes one column for the {self.name} task")
+        if asked and (asked[0] not in usual or usual_columns(table, asked)):
+            return find_columns(table, asked, "text_columns")
+        words, texts = usual_columns(table, WORD_COLUMNS), usual_columns(table, USUAL_TEXT_COLUMNS)
+        has_spans = texts and usual_columns(table, ("entities", "spans")) and not usual_columns(table, ["ner_tags"])
+        return words[:1] if words and not has_spans else super().text_columns(table, Columns())  # type: ignore[arg-type]
+
+    def label_columns(self, table: Table, columns: ColumnsT) -> list[str]:
+        asked = columns.label_columns or [""]
+        swap = asked[0] in self.usual_label_columns and not usual_columns(table, asked)
+        return super().label_columns(table, Columns() if swap else columns)  # type: ignore[arg-type]
+
+    def read_input(self, row: Row, columns: ColumnsT) -> dict[str, Any]:
+        name = (columns.text_columns or [""])[0]
+        if name not in row:
+            raise ValueError(f"no key {name!r}")
+        cell, labels = row[name], self._label_items(row, columns)
+        in_words = name_key(name) in WORD_COLUMNS or not are_spans(labels or [])
+        if isinstance(cell, str) and not in_words:
+            return {"text": check_length(cell_text(cell)), "words": None}
+        items = cell_list(cell)
+        if items is None and not in_words:
+            return {"text": cell_text(cell), "words": None}
+        words = cell_text(cell).split() if items is None else list(map(cell_text, items))
+        check_length(" ".join(words))
+        return {"text": None, "words": words}
+
+    def _label_items(self, row: Row, columns: ColumnsT) -> list[Any] | None:
+        cell = row.get((columns.label_columns or [""])[0])
+        items = cell_list(cell)
+        return cell_text(cell).split() or None if items is None else items
+
+    def read_target(self, row: Row, columns: ColumnsT) -> Target | None:
+        if (items := self._label_items(row, columns)) is None:
+            return None
+        given = EntityTask.read_input(self, row, columns)
+        if given["words"] is None:
+            return given | {"entities": span_entities(given["text"], items)}
+        if items and are_spans(items):
+            raise ValueError("spans count characters, so they need raw text, not words: choose it with --text_columns")
+        return given | {"entities": tagged_entities(given["words"], items) if items else []}
+
+    def input_text(self, value: dict[str, Any]) -> str:
+        return value["text"] or " ".join(value["words"] or [])
+
+    def strata(self, targets: Sequence[Target]) -> list[str]:
+        """A row stands for its rarest type."""
+        kinds = [[name_key(entity["type"]) for entity in target["entities"]] for target in targets]
+        counts = Counter(chain.from_iterable(kinds))
+        return [min(row, key=lambda kind: (counts[kind], kind), default="") for row in kinds]
+
+    def label_space(self, targets: Sequence[Target], columns: ColumnsT) -> dict[str, Any]:
+        types = [kind for [kind] in distinct_paths([e["type"]] for target in targets for e in target["entities"])]
+        if not 0 < len(types) <= MAX_TYPES:
+            raise ValueError(f"the training rows have {len(types)} types of entity; a model takes 1 to {MAX_TYPES}")
+        log.info("Types of entity: %s", ", ".join(types))
+        space = {"entity_types": types} | learn_splitting([t["words"] for t in targets if t["words"] is not None])
+        config, inexact = EntityConfig(**space), []
+        for target in (target for target in targets if target["words"] is None):
+            edges = set(chain.from_iterable(Passage.of(target, config).spans))
+            inexact += [
+                target["text"][e["start"] : e["end"]] for e in target["entities"] if {e["start"], e["end"]} - edges
+            ]
+        if inexact:
+            log.warning(
+                "%d entities, such as %r, cut a word: the model learns the whole word", len(inexact), inexact[0]
+            )
+        return space
+
+    def encode_targets(self, config: EntityConfig, targets: Sequence[Target]) -> list[list[int]]:
+        """A type that the model lacks is outside any entity."""
+        types = {name_key(kind): kind for kind in config.entity_types or []}
+        numbers = {tag: number for number, tag in enumerate(tag_names(config.entity_types or []))}
+        rows = []
+        for target in targets:
+            spans = Passage.of(target, config).spans
+            starts, ends = [start for start, _ in spans], [end for _, end in spans]
+            runs: list[Run] = []
+            for entity in target["entities"]:
+                first, stop = bisect_right(ends, entity["start"]), bisect_left(starts, entity["end"])
+                first = max(first, runs[-1][1] if runs else 0)
+                if first < stop and (kind := types.get(name_key(entity["type"]))):
+                    runs.append((first, stop, kind))
+            rows.append([numbers[tag] for tag in run_tags(runs, len(spans), bioes=True)])
+        return rows
+
+    def score(
+        self, config: EntityConfig, predictions: Sequence[dict[str, Any]], targets: Sequence[Target]
+    ) -> dict[str, float]:
+        from headzoo.tasks.ner.metrics import EntityScores  # `evaluate` is slow to import; `predict` needs none
+
+        spelling = {name_key(kind): kind for kind in config.entity_types or []}
+
+        def entities(items: Sequence[dict[str, Any]], key: str, target: Target) -> list[dict[str, Any]]:
+            text = self.input_text(target)
+            return [
+                {"start": e["start"], "end": e["end"], "type": spelling.setdefault(name_key(e[key]), e[key])}
+                | {"words": len(text[e["start"] : e["end"]].split())}
+                for e in items
+            ]
+
+        return EntityScores(keep_in_memory=True).compute(
+            predictions=[entities(p["entities"], "entity_group", t) for p, t in zip(predictions, targets, strict=True)],
+            references=[entities(target["entities"], "type", target) for target in targets],
+        )
+
+    def predict_inputs(self, model: Any, inputs: Any, conll: bool = False, **options: Any) -> Predictions:
+        if not conll:
+            return super().predict_inputs(model, inputs, **options)
+        return (conll_block(row["words"], row["tags"]) for row in model.iter_predictions(inputs, tags=True))
+
+    def predict_file(self, model: Any, file: str, columns: ColumnsT, **options: Any) -> Predictions:
+        """A file that is neither CoNLL nor a table has one raw text a line."""
+        path = Path(file).expanduser()
+        if path.is_file() and file_type(path) not in {*DELIMITED, *READERS} - {".txt"} and not is_conll(path):
+            return self.predict_inputs(model, (line.removesuffix("\n") for line in read_lines(path)), **options)
+        return super().predict_file(model, file, columns, **options)

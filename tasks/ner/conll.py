@@ -1,0 +1,72 @@
+"""CoNLL columns: one word a line, its tag last, and a blank line after each sentence."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import groupby, islice
+from pathlib import Path
+
+from headzoo.errors import UserError
+from headzoo.files import file_type, read_lines
+from headzoo.tables import Row, Table
+from headzoo.tasks.ner.labels import TAG, read_tag
+
+DOCUMENT_START = "-DOCSTART-"
+DOCUMENT = "document_number"
+COMMENT = re.compile(r"# ?[\w .]+ ?=|# id\b")
+SHOWN_LINES = 5
+
+
+def _lines(path: Path) -> Iterator[tuple[int, list[str]]]:
+    """Only ASCII spaces divide cells: a word may be a no-break space. Where there are tabs, it may hold spaces too."""
+    opening = True
+    for number, line in enumerate(read_lines(path), 1):
+        line = line.strip(" \t\r\n")
+        cells = re.split(r" *\t[ \t]*" if "\t" in line else " +", line) if line else []
+        if not (opening and COMMENT.match(line) and not TAG.fullmatch(cells[-1])):
+            opening = not cells
+            yield number, cells
+
+
+def is_conll(path: Path) -> bool:
+    """By its name, or because its first lines end in tags."""
+    if file_type(path) == ".conll":
+        return True
+    rows = list(islice((cells for _, cells in _lines(path) if cells), SHOWN_LINES))
+    tagged = [cells[0] == DOCUMENT_START or (len(cells) > 1 and TAG.fullmatch(cells[-1])) for cells in rows]
+    return bool(rows and tagged[0] and 2 * sum(map(bool, tagged)) > len(rows))
+
+
+def read_conll(path: Path, names: Sequence[str]) -> Table:
+    """A row for each sentence. `names` are for the columns of the words, their parts of speech, and the tags."""
+    words, pos, tags = names
+    lines = ((number, cells) for number, cells in _lines(path) if cells and cells[0] != DOCUMENT_START)
+    first_line, first = next(lines, (0, [""]))
+    tagged = len(first) > 1 and TAG.fullmatch(first[-1])
+    places = {words: 0} | ({pos: 1} if len(first) > 1 + bool(tagged) else {}) | ({tags: -1} if tagged else {})
+
+    def check(number: int, cells: list[str]) -> list[str]:
+        try:
+            if len(cells) != len(first):
+                raise ValueError(f"{len(cells)} columns, but line {first_line} has {len(first)}")
+            return [*cells[:-1], read_tag(cells[-1])] if tagged else cells
+        except ValueError as error:
+            raise UserError(f"{path}, line {number}: {error}") from error
+
+    def rows() -> Iterator[tuple[str, Row]]:
+        document = 0
+        for is_sentence, group in groupby(_lines(path), lambda line: line[1][:1] not in ([], [DOCUMENT_START])):
+            block = list(group)
+            if is_sentence:
+                checked = [check(*line) for line in block]
+                row: Row = {name: [cells[place] for cells in checked] for name, place in places.items()}
+                yield f"line {block[0][0]}", row | {DOCUMENT: document}
+            else:
+                document += any(cells for _, cells in block)
+
+    return Table(str(path), [*places, DOCUMENT], rows())
+
+
+def conll_block(words: Sequence[str], tags: Sequence[str]) -> str:
+    """Without the blank line that ends it."""
+    cells = (re.sub(r"[ \t\r\n]+", " ", word).strip(" ") or "_" for word in words)
+    return "".join(f"{cell}\t{tag}\n" for cell, tag in zip(cells, tags, strict=True))
