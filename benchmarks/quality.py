@@ -1,13 +1,14 @@
 """Scores on a test file, and the time they took, beside linear models and the stock Trainer on the same rows."""
 
 import json
+import math
 import shlex
 import subprocess
 import sys
 import tempfile
 import time
 from argparse import Namespace
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from functools import partial
@@ -19,33 +20,46 @@ import torch
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.svm import LinearSVC
 
-from benchmarks.common import DEVICE, Classes, Stock, data_parser, print_table, read_splits
+import headzoo
+from benchmarks.common import DEVICE, as_flags, data_parser, encoder_of, print_table, read_splits
+from benchmarks.peers import Classes, stock_model
 from headzoo.models.hierarchy import HierarchyModel
 from headzoo.splits import Splits
 from headzoo.tasks import TASKS
 
 RUN_TASK = Path(__file__).parent.parent / "run_task.py"
+UNSEEN = "unseen_accuracy"
 SVM_COSTS = (0.3, 1, 3)
 Result = tuple[dict[str, float], dict[str, float], str]  # validation scores, test scores, settings
 
 
-def data_options(options: Namespace) -> dict[str, Any]:
-    names = ("train_file", "test_file", "max_train_samples", "seed")
-    return {name: value for name in names if (value := getattr(options, name)) is not None}
+def data_flags(options: Namespace) -> list[str]:
+    return [*as_flags({"train_file": options.train_file, "test_file": options.test_file}), *options.data_flags]
 
 
 def ours(flags: str, options: Namespace) -> Result:
     """The whole command, as a user types it."""
     with tempfile.TemporaryDirectory() as folder:
-        named = data_options(options) | {"model_name_or_path": options.encoder, "output_dir": folder}
-        words = ["train", options.task, *(f"--{name}={value}" for name, value in named.items()), *shlex.split(flags)]
+        named = as_flags({"model_name_or_path": options.encoder, "output_dir": folder})
+        words = ["train", options.task, *data_flags(options), *named, *shlex.split(flags)]
         command: list[str | Path] = [Path(sys.executable).with_name("accelerate"), "launch", RUN_TASK, *words]
         scores = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
-    return scores["validation"], scores["test"], flags or "none"
+        if UNSEEN in (options.metrics or ()):
+            scores["test"] |= unseen_paths(folder, read_splits(options.task, data_flags(options)))
+    return scores["validation"] or defaultdict(lambda: math.nan), scores["test"], flags or "none"
+
+
+def unseen_paths(folder: str, splits: Splits) -> dict[str, float]:
+    """On the test rows whose path no training row has."""
+    assert splits.test is not None
+    seen = set(map(str, splits.train["target"][:]))
+    rows = splits.test.filter(lambda row: str(row["target"]) not in seen)
+    scores = headzoo.evaluate(folder, rows, text_columns=["input"], label_columns=["target"])
+    return {UNSEEN: scores["path_accuracy"], "unseen_rows": len(rows)}
 
 
 def peer_rows(options: Namespace) -> tuple[Splits, Classes, list[Any]]:
-    splits = read_splits(options.task, **data_options(options))
+    splits = read_splits(options.task, data_flags(options))
     return splits, Classes(options.task, splits), [splits.validation, splits.test]
 
 
@@ -66,7 +80,7 @@ def linear_svm(frozen: bool, options: Namespace) -> Result:
     splits, classes, held = peer_rows(options)
     texts = [[v if isinstance(v, str) else "\n".join(v) for v in rows["input"][:]] for rows in (splits.train, *held)]
     if frozen:
-        encoder = HierarchyModel.from_encoder(options.encoder, paths=[["a"], ["b"]]).to(DEVICE)
+        encoder = HierarchyModel.from_encoder(encoder_of(options), paths=[["a"], ["b"]]).to(DEVICE)
         train, *vectors = (torch.nn.functional.normalize(encoder.embed(part)).numpy() for part in texts)
     else:
         train, *vectors = map(TfidfVectorizer(sublinear_tf=True).fit(texts[0]).transform, texts)
@@ -80,15 +94,14 @@ def linear_svm(frozen: bool, options: Namespace) -> Result:
 
 
 def stock_trainer(options: Namespace) -> Result:
-    splits, classes, held = peer_rows(options)
-    results = []
+    splits, results = read_splits(options.task, data_flags(options)), []
     for rate in options.stock_rates:
         torch.manual_seed(0)
-        stock = Stock(options.encoder, classes, splits.train, attn_implementation="eager")
+        stock = stock_model(encoder_of(options), options.task, splits, attn_implementation="eager")
         with tempfile.TemporaryDirectory() as folder:
             trainer = stock.trainer(folder, learning_rate=rate, num_train_epochs=options.stock_epochs, warmup_steps=0.1)
             trainer.train()
-            validation, test = (classes.score(stock.probabilities(trainer, rows), rows) for rows in held)
+            validation, test = stock.score(trainer, splits.validation, True), stock.score(trainer, splits.test, False)
         results.append((validation, test, f"{options.stock_epochs} epochs, rate {rate}"))
     return best(results, options)
 
@@ -106,14 +119,15 @@ SYSTEMS: dict[str, Callable[[Namespace], Result]] = {
 def main() -> None:
     parser = data_parser(__doc__)
     parser.add_argument("--test_file", type=Path, required=True)
-    parser.add_argument("--max_train_samples", type=int)
-    parser.add_argument("--seed", type=int)
     parser.add_argument("--systems", nargs="*", choices=SYSTEMS, default=list(SYSTEMS))
     parser.add_argument("--variant", action="append", default=[], help="Also run headzoo as in --variant='--flag X'.")
     parser.add_argument("--metrics", nargs="+", help="Keys of `evaluate` to show (default: the task's main metric).")
     parser.add_argument("--stock_rates", nargs="+", type=float, default=[3e-4], help="The best on validation counts.")
     parser.add_argument("--stock_epochs", type=int, default=3)
-    options = parser.parse_args()
+    parser.epilog = (
+        "Other flags, such as --max_train_samples, are those of `headzoo train` that say which rows to read."
+    )
+    options, options.data_flags = parser.parse_known_args()
     metrics = options.metrics or [TASKS[options.task].main_metric]
     runs = [(name, SYSTEMS[name]) for name in options.systems]
     rows = []
@@ -122,7 +136,7 @@ def main() -> None:
         with redirect_stdout(sys.stderr):
             validation, test, settings = run(options)
         row = {"system": name, "settings": settings, f"validation {metrics[0]}": f"{validation[metrics[0]]:.3f}"}
-        row |= {metric: f"{test[metric]:.3f}" for metric in metrics}
+        row |= {metric: f"{test.get(metric, math.nan):.3f}" for metric in metrics}
         rows.append(row | {"seconds": f"{time.perf_counter() - start:.0f}"})
         print(rows[-1], file=sys.stderr)
     print_table(rows)

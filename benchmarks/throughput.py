@@ -1,7 +1,6 @@
 """Training rows a second and peak memory, beside the stock Trainer: the same rows, encoder and batch size."""
 
 import json
-import resource
 import statistics
 import subprocess
 import sys
@@ -12,13 +11,16 @@ from typing import Any
 
 from transformers import AutoConfig
 
-from benchmarks.common import Classes, Stock, data_parser, print_table, read_splits
+from benchmarks.common import as_flags, data_parser, encoder_of, peak_memory, print_table, read_splits
+from benchmarks.peers import stock_model
 from headzoo import cli
 from headzoo.models.config import HeadzooConfig
 from headzoo.models.encoder import set_dropout
+from headzoo.options import train_parser
+from headzoo.tasks import TASKS
 
-# The first reads every token, as the peers do, and is the one they are compared with.
-OURS = {"headzoo, every token": {"token_dropout": 0, "freeze_embeddings": False}, "headzoo, default token dropout": {}}
+# The first reads every token and trains every weight, as the peers do, and is the one they are compared with.
+OURS = {"headzoo, every token and weight": {"token_dropout": 0, "freeze_embeddings": False}, "headzoo, defaults": {}}
 PEERS = {"stock, eager attention": "eager", "stock, SDPA": "sdpa"}
 SAME_DROPOUT = "stock, eager, with our dropout"
 
@@ -27,21 +29,20 @@ def one_epoch(name: str, options: Namespace, folder: str) -> float:
     """Rows a second over one epoch, by the Trainer's own clock."""
     rows = {"train_file": options.train_file, "max_train_samples": options.rows, "validation_fraction": 0}
     if name in OURS:
-        flags = (
-            rows | OURS[name] | {"model_name_or_path": options.encoder, "output_dir": folder, "head_warmup_epochs": 0}
-        )
+        known = train_parser(TASKS[options.task]).names
+        flags = rows | {flag: value for flag, value in OURS[name].items() if flag in known}
+        flags |= {"model_name_or_path": options.encoder, "output_dir": folder, "head_warmup_epochs": 0}
         flags |= {"num_train_epochs": 1, "per_device_train_batch_size": 32, "save_strategy": "no"}
-        assert cli.main(["train", options.task, *(f"--{flag}={value}" for flag, value in flags.items())]) == 0
+        assert cli.main(["train", options.task, *as_flags(flags)]) == 0
         summary = json.loads(Path(folder, "metrics.json").read_text())["history"]["fine_tuning"][-1]
     else:
-        config = AutoConfig.from_pretrained(options.encoder)
+        config = AutoConfig.from_pretrained(encoder_of(options))
         before = config.to_dict()
         if name == SAME_DROPOUT:
             set_dropout(config, HeadzooConfig.hidden_dropout, HeadzooConfig.attention_dropout)
         changed = {key: value for key, value in config.to_dict().items() if value != before[key]}
-        splits, attention = read_splits(options.task, **rows), PEERS.get(name, "eager")
-        classes = Classes(options.task, splits)
-        stock = Stock(options.encoder, classes, splits.train, attn_implementation=attention, **changed)
+        splits, attention = read_splits(options.task, as_flags(rows)), PEERS.get(name, "eager")
+        stock = stock_model(encoder_of(options), options.task, splits, attn_implementation=attention, **changed)
         summary = stock.trainer(folder, num_train_epochs=1).train().metrics
     return summary["train_samples_per_second"]
 
@@ -55,8 +56,7 @@ def main() -> None:
     if options.only:
         with tempfile.TemporaryDirectory() as folder:
             speed = one_epoch(options.only, options, folder)
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-        print(json.dumps({"speed": speed, "peak": peak}))
+        print(json.dumps({"speed": speed, "peak": peak_memory()}))
         return
 
     runs: dict[str, list[dict[str, Any]]] = {name: [] for name in (*OURS, *PEERS, SAME_DROPOUT)}

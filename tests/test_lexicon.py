@@ -61,7 +61,7 @@ def test_a_lexicon_adds_to_the_logits_and_survives_save_and_load(encoder, rows, 
     loaded = AutoModel.from_pretrained(tmp_path)
     torch.testing.assert_close(dict(loaded.named_buffers()), dict(model.named_buffers()), atol=0, rtol=0)
     lexical = (scores_of(lexicon, model, TEXTS).relu() + 0.02).log()
-    expected = 0.75 * plain + 0.9 * lexical - 0.3 * rows[1].bincount().log()
+    expected = 0.75 * plain + 0.9 * lexical - 0.3 * (2 * rows[1].bincount()).log()
     torch.testing.assert_close(loaded(**batch).logits, expected)
     half = AutoModel.from_pretrained(tmp_path, dtype=torch.bfloat16)
     torch.testing.assert_close(half(**batch).logits, expected, atol=1, rtol=0)

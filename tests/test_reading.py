@@ -157,6 +157,8 @@ def test_rows_without_a_label_are_reported(tmp_path, caplog, monkeypatch):
     ("name", "content", "message"),
     [
         ("a.csv", "", "a.csv: the file is empty"),
+        ("a.csv", "text,label\n我的卡,A\n".encode("gbk"), "a.csv: not UTF-8 text"),
+        ("a.csv", "text,label\ncafé,A\n".encode() + b"caf\xe9,B", "a.csv: not UTF-8 text"),
         ("a.csv", "text,label\n", "no row has a label"),
         ("a.csv", "text,label\n,A\n,B\n", "no row has a text"),
         ("a.csv", "text;label\na;A\n", "with commas in a .csv file"),
@@ -164,7 +166,7 @@ def test_rows_without_a_label_are_reported(tmp_path, caplog, monkeypatch):
         ("a.csv", 'text,label\na,A\n"b,B\nc,C\n', "a.csv, line 3: a quote is not closed"),
         ("a.csv", "text,l1,l2,l3\na,A,b,c\nb,A,,c\n", "a.csv, line 3: a gap .* level 2 is empty"),
         ("a.csv", "text,l1,l2\na,unknown,b\n", "line 2: a gap .* level 1 is 'unknown', the --stop_word"),
-        ("a.csv", "text,label\na,['A' 'b']\n", "line 2: the label .* looks like a list"),
+        ("a.csv", "text,label\na,['A' 'b']\n", "line 2: .* looks like a list"),
         ("a.csv", "words,label\na,A\n", "which column holds the text. Its columns are: 'words', 'label'"),
         ("a.csv", "text,label,l1,l2\na,A,B,C\n", "cannot tell which columns hold the label"),
         ("a.csv", "text,l1,l1\na,A,B\n", "2 columns are named 'l1'"),

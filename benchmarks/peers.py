@@ -1,0 +1,152 @@
+"""The stock Trainer with the stock heads, and headzoo's metrics on their answers."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from datasets import Dataset
+from transformers import (
+    AutoModelForSequenceClassification,
+    AutoModelForTokenClassification,
+    AutoTokenizer,
+    DataCollatorForTokenClassification,
+    Trainer,
+    TrainingArguments,
+)
+
+from benchmarks.common import DEVICE
+from headzoo.models.encoder import has_native_bf16
+from headzoo.models.entities import Passage
+from headzoo.models.tags import run_tags, tag_names, tag_runs
+from headzoo.splits import Splits
+from headzoo.tasks import TASKS
+
+THRESHOLDS = np.linspace(0.05, 0.7, 14)
+
+
+class Classes:
+    """Each distinct target as one flat class, which is all that the peers can take. Several paths are several classes."""
+
+    def __init__(self, task: str, splits: Splits) -> None:
+        self.task = TASKS[task]
+        targets = splits.train["target"][:]
+        space = self.task.label_space(targets, splits.columns)
+        self.config: Any = self.task.model_class.config_class(**splits.survey | space)
+        self.several = getattr(self.config, "threshold", None) is not None
+        by_name = {str(part): part for part in sorted(part for target in targets for part in self._parts(target))}
+        self.targets = list(by_name.values())
+        self._numbers = {name: number for number, name in enumerate(by_name)}
+        self.threshold = 0.5
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def _parts(self, target: Any) -> list[Any]:
+        return [[path] for path in target] if self.several else [target]
+
+    def numbers(self, rows: Dataset) -> list[Any]:
+        """Each row's class or, where rows have several, a 0 or 1 for every class."""
+        numbers = [[self._numbers.get(str(part), -100) for part in self._parts(t)] for t in rows["target"][:]]
+        return [[float(n in row) for n in range(len(self))] if self.several else row[0] for row in numbers]
+
+    def tune(self, probabilities: np.ndarray, rows: Dataset) -> None:
+        scores = {}
+        for self.threshold in THRESHOLDS if self.several else ():  # noqa: B020
+            scores[self.threshold] = self.score(probabilities, rows)["micro_f1"]
+        self.threshold = max(scores, key=scores.__getitem__, default=0.5)
+
+    def score(self, probabilities: np.ndarray, rows: Dataset) -> dict[str, float]:
+        """The answer is the likeliest class. A `rating` is the mean, which has the lower squared error."""
+        answers = [self.targets[number] for number in probabilities.argmax(1)]
+        if self.several:
+            chosen = probabilities >= probabilities.max(1, keepdims=True).clip(max=self.threshold)
+            answers = [[self.targets[number][0] for number in np.flatnonzero(row)] for row in chosen]
+        predictions = [{"paths": answer, "path": None, "label": answer} for answer in answers]
+        if self.task.name == "rating":
+            for prediction, mean in zip(predictions, probabilities @ self.targets, strict=True):
+                prediction["rating"] = mean
+        return self.task.score(self.config, predictions, rows["target"][:])
+
+
+class Stock:
+    """`AutoModelForSequenceClassification` under the stock Trainer, tuned by its arguments."""
+
+    collator: Any = None
+
+    def __init__(self, encoder: str, task: str, splits: Splits, **model_options: Any) -> None:
+        self.tokenizer, self.classes = AutoTokenizer.from_pretrained(encoder), Classes(task, splits)
+        kind = "multi_label_classification" if self.classes.several else "single_label_classification"
+        self.model = AutoModelForSequenceClassification.from_pretrained(
+            encoder, num_labels=len(self.classes), problem_type=kind, **model_options
+        )
+        self.train = self.features(splits.train).add_column("labels", self.classes.numbers(splits.train))
+
+    def features(self, rows: Dataset) -> Dataset:
+        inputs = rows["input"][:]
+        texts = [inputs] if isinstance(inputs[0], str) else map(list, zip(*inputs, strict=True))
+        return Dataset.from_dict(dict(self.tokenizer(*texts, truncation=True, max_length=256)))
+
+    def logits(self, trainer: Trainer, features: Dataset) -> torch.Tensor:
+        """In batches sorted by length. The Trainer's own length grouping would lose the order of the rows."""
+        order = np.argsort([len(ids) for ids in features["input_ids"][:]])
+        trainer.args.train_sampling_strategy = "sequential"
+        return torch.as_tensor(trainer.predict(features.select(order)).predictions)[order.argsort()]
+
+    def score(self, trainer: Trainer, rows: Dataset, tune: bool) -> dict[str, float]:
+        logits = self.logits(trainer, self.features(rows))
+        probabilities = (logits.sigmoid() if self.classes.several else logits.softmax(1)).numpy()
+        if tune:
+            self.classes.tune(probabilities, rows)
+        return self.classes.score(probabilities, rows)
+
+    def trainer(self, output_dir: str, **arguments: Any) -> Trainer:
+        tuned: dict[str, Any] = {
+            "per_device_train_batch_size": 32,
+            "bf16": has_native_bf16(DEVICE),
+            "use_cpu": DEVICE.type == "cpu",
+            "train_sampling_strategy": "group_by_length",
+            "save_strategy": "no",
+            "logging_strategy": "no",
+            "disable_tqdm": True,
+        }
+        args = TrainingArguments(output_dir, **tuned | arguments)
+        return Trainer(self.model, args, self.collator, self.train, processing_class=self.tokenizer)
+
+
+class StockTagger(Stock):
+    """`AutoModelForTokenClassification`, with an IOB2 tag on the first token of each word."""
+
+    def __init__(self, encoder: str, task: str, splits: Splits, **model_options: Any) -> None:
+        self.tokenizer, self.task = AutoTokenizer.from_pretrained(encoder), TASKS[task]
+        space = self.task.label_space(splits.train["target"][:], splits.columns)
+        self.config: Any = self.task.model_class.config_class(**space)
+        self.bioes = tag_names(self.config.entity_types)
+        self.tags = [tag for tag in self.bioes if tag[0] in "OBI"]
+        self.model = AutoModelForTokenClassification.from_pretrained(
+            encoder, num_labels=len(self.tags), **model_options
+        )
+        self.collator = DataCollatorForTokenClassification(self.tokenizer)
+        self.train = self.features(splits.train)
+
+    def features(self, rows: Dataset) -> Dataset:
+        words = [Passage.of(value, self.config).words for value in rows["input"][:]]
+        encoded, labels = self.tokenizer(words, is_split_into_words=True, truncation=True, max_length=512), []
+        for row, numbers in enumerate(self.task.encode_targets(self.config, rows["target"][:])):
+            tags, owners = run_tags(tag_runs(self.bioes[n] for n in numbers), len(numbers)), encoded.word_ids(row)
+            pairs = zip([None, *owners], owners, strict=False)
+            labels.append(
+                [-100 if owner in (None, before) else self.tags.index(tags[owner]) for before, owner in pairs]
+            )
+        return Dataset.from_dict(dict(encoded) | {"labels": labels})
+
+    def score(self, trainer: Trainer, rows: Dataset, tune: bool) -> dict[str, float]:
+        features, predictions = self.features(rows), []
+        best = self.logits(trainer, features).argmax(2).tolist()
+        for value, numbers, labels in zip(rows["input"][:], best, features["labels"][:], strict=True):
+            runs = tag_runs(self.tags[n] for n, label in zip(numbers, labels, strict=False) if label != -100)
+            predictions.append(Passage.of(value, self.config).prediction([(*run, 1.0) for run in runs]))
+        return self.task.score(self.config, predictions, rows["target"][:])
+
+
+def stock_model(encoder: str, task: str, splits: Splits, **model_options: Any) -> Stock:
+    return (StockTagger if task == "ner" else Stock)(encoder, task, splits, **model_options)
