@@ -25,7 +25,7 @@ THRESHOLDS = np.linspace(0.05, 0.7, 14)
 
 
 class Classes:
-    """Each distinct target as one flat class, which is all that the peers can take. Several paths are several classes."""
+    """Each distinct target, or each of a row's several paths, as one flat class: all that the peers can take."""
 
     def __init__(self, task: str, splits: Splits) -> None:
         self.task = TASKS[task]

@@ -34,6 +34,9 @@ def training_arguments(given: dict[str, Any], task: Task[Any], splits: Splits, o
         "save_total_limit": 1,
         "label_names": ["labels"],
         "remove_unused_columns": False,
+        "restore_callback_states_from_checkpoint": True,
+        "ddp_broadcast_buffers": False,  # no buffer is learnt from the batches
+        "ddp_find_unused_parameters": False,
         **(dict.fromkeys(("eval_steps", "save_steps"), steps) if steps else {}),
     } | given
     if validation is None:

@@ -27,7 +27,9 @@ class Columns:
 
     text_columns: list[str] | None = option(None, "Columns that hold the text (default: those with the usual names).")
     label_columns: list[str] | None = option(None, "Columns that hold the label (default: those with the usual names).")
-    column_names: list[str] | None = option(None, "Names for the columns of a CSV or TSV file that has no header.")
+    column_names: list[str] | None = option(
+        None, "Names for the columns of a CSV, TSV or Excel file that has no header."
+    )
     backslash_escapes: bool = option(False, r"In a CSV or TSV file, read \n as a line break, as JSON does.")
 
     def remembered(self) -> dict[str, Any]:
@@ -60,9 +62,7 @@ def usual_columns(table: Table, names: Sequence[str]) -> list[str]:
 
 def missing_column(table: Table, problem: str, flag: str) -> UserError:
     present = ", ".join(repr(column[:40]) for column in table.columns[:30]) or "none"
-    advice = f"Choose with --{flag}."
-    if len(table.columns) == 1:
-        advice += " The first line must be the header, with commas in a .csv file and tabs in a .tsv."
+    advice = f"Choose with --{flag}. If the file has no header, name its columns with --column_names."
     return UserError(f"{table.name}: {problem} Its columns are: {present}. {advice}")
 
 

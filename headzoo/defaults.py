@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 HEAD_ALONE_RATE = 3e-3
+MIN_WARMUP_ROWS = 2000
 MAX_WARMUP_ROWS = 50_000  # past this, fine-tuning has steps enough to finish the head by itself
 UNTRAINED_ENCODER_RATE = 2e-3
+LORA_RATE_FACTOR = 5
 
 
 @dataclass(frozen=True)
@@ -14,6 +16,7 @@ class Tuning:
     """How a task likes to be fine-tuned."""
 
     warmup_rows: int = MAX_WARMUP_ROWS  # that the head trains on first, alone; 0 where frozen vectors say little
+    warmup_rows_a_label: int = 0  # if set, few labels get fewer rows than that
     one_epoch_rows: int = 450_000  # a quarter as many rows get two epochs, a ninth three, and so on
     min_epochs: int = 2
     rate: float = 1e-4  # for an encoder of width 384
@@ -28,6 +31,13 @@ def _clamp(value: float, low: float, high: float) -> float:
 def validation_rows(rows: int) -> int:
     """A tenth of few rows, a twentieth of many: past what choosing a model takes, rows do more in training."""
     return round(min(rows / 10, _clamp(rows / 20, 500, 2000)))
+
+
+def warmup_rows(tuning: Tuning, labels: int) -> int:
+    most = tuning.warmup_rows or MAX_WARMUP_ROWS
+    return (
+        int(_clamp(tuning.warmup_rows_a_label * labels, MIN_WARMUP_ROWS, most)) if tuning.warmup_rows_a_label else most
+    )
 
 
 def head_arguments(rows: int) -> dict[str, Any]:

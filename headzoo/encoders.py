@@ -1,29 +1,36 @@
 """A run's new model: its labels, its encoder, and a check that the encoder can read the texts."""
 
+import logging
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from transformers import PreTrainedTokenizerBase, set_seed
+from transformers import AutoConfig, PreTrainedTokenizerBase, set_seed
 
 from headzoo.errors import UserError, first_line
 from headzoo.files import file_type
-from headzoo.folders import LOAD_ERRORS
+from headzoo.folders import LOAD_ERRORS, load_model
 from headzoo.models.base import HeadzooModel
+from headzoo.models.config import HeadzooConfig
 from headzoo.options import Settings
 from headzoo.splits import Splits
 from headzoo.vectors import VECTOR_TYPES, save_word_encoder
 
+log = logging.getLogger(__name__)
 MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MAX_UNREADABLE = 0.25
 CHECKED_TEXTS, CHECKED_CHARACTERS = 300, 1000
 
 
-def config_fields(settings: Settings, splits: Splits) -> dict[str, Any]:
+def config_fields(settings: Settings, splits: Splits, trained: Any = None) -> dict[str, Any]:
+    task, targets = settings.task, splits.train["target"][:]
     try:
-        labels = settings.task.label_space(splits.train["target"][:], splits.columns)
+        if isinstance(trained, task.model_class):
+            labels = task.wider_space(trained.config, targets, splits.columns)
+        else:
+            labels = task.label_space(targets, splits.columns)
     except UserError:
         raise
     except ValueError as error:
@@ -32,15 +39,25 @@ def config_fields(settings: Settings, splits: Splits) -> dict[str, Any]:
 
 
 def new_model(settings: Settings, splits: Splits) -> HeadzooModel:
-    task, encoder = settings.task, settings.run.model_name_or_path
-    options, model_class = config_fields(settings, splits), task.model_class
+    task, encoder, model_class = settings.task, settings.run.model_name_or_path, settings.task.model_class
     assert issubclass(model_class, HeadzooModel)
-    set_seed(settings.seed)
-    with _encoder_folder(settings, model_class.texts_per_input) as folder:
-        try:
-            model = model_class.from_encoder(folder, **options)
-        except LOAD_ERRORS as error:
-            raise UserError(f"cannot use the encoder {encoder}: {first_line(error)}") from error
+    try:
+        with _encoder_folder(settings, model_class.texts_per_input) as folder:
+            is_ours = isinstance(AutoConfig.from_pretrained(folder, trust_remote_code=False), HeadzooConfig)
+            trained: Any = load_model(folder).cpu() if is_ours else None
+            if is_ours and settings.run.lora_adapter_only:
+                raise UserError("--lora_adapter_only needs a plain encoder to sit on, not a trained model")
+            options = config_fields(settings, splits, trained)
+            set_seed(settings.seed)
+            if trained is None:
+                model = model_class.from_encoder(folder, **options)
+            else:
+                model = model_class.from_trained(trained, **options)
+                log.info("Going on from the %s of %s", "encoder" if model.head.is_new else "whole", encoder)
+    except UserError:
+        raise
+    except LOAD_ERRORS as error:
+        raise UserError(f"cannot use the encoder {encoder}: {first_line(error)}") from error
     for name, values in [(splits.name, splits.train["input"]), ("the labels", task.label_texts(model.config))]:
         rows = range(0, len(values), len(values) // CHECKED_TEXTS + 1)
         texts = [task.input_text(values[row])[:CHECKED_CHARACTERS] for row in rows]
@@ -84,5 +101,6 @@ def _encoder_folder(settings: Settings, texts: int) -> Iterator[str]:
         yield run.model_name_or_path
         return
     with tempfile.TemporaryDirectory() as folder:
+        set_seed(settings.seed)
         save_word_encoder(file, folder, texts, run.word_gru_size, run.max_words)
         yield folder

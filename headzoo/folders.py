@@ -1,63 +1,80 @@
 """Writing and opening model folders."""
 
+import logging
 import os
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import torch
 from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModel
 
+from headzoo.checkpoints import numbered_checkpoints
 from headzoo.errors import UserError, first_line
+from headzoo.models.card import is_card, model_card
 from headzoo.models.config import PredictorConfig
 from headzoo.models.predictor import Predictor
+from headzoo.models.sharing import model_files
 
-WARMUP_CHECKPOINTS = "checkpoint-head"
-NUMBERED_CHECKPOINTS = "checkpoint-[0-9]*"
-MODEL_FILES = ("config.json", "*.safetensors", "pytorch_model*.bin", "tokenizer*.json", "recipe.yaml", "metrics.json")
+log = logging.getLogger(__name__)
+CARD = "README.md"
+RUN_FILES = ("recipe.yaml", "metrics.json")
+OCCUPIED = ("config.json", "*.safetensors", "pytorch_model*.bin", "tokenizer*.json", "*.onnx", *RUN_FILES)
+STAGING = ".saving-"
 LOAD_ERRORS = (OSError, ValueError, RuntimeError, ImportError, SafetensorError)
 
 
-def _find(folder: Path, *patterns: str) -> list[Path]:
-    return [path for pattern in patterns for path in sorted(folder.glob(pattern))]
-
-
-def check_output_dir(folder: Path, *, overwrite: bool, resume: bool) -> None:
+def check_output_dir(folder: Path, *, overwrite: bool, resume: bool = False) -> None:
     """Refuse, before any training, a folder that cannot be written or that holds something saving would replace."""
     existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         raise UserError(f"cannot save to {folder}: {existing} is not a writable folder")
-    if overwrite:
+    cut_off_in_saving = model_files(folder, [f"{STAGING}*"]) and not (folder / "config.json").exists()
+    if overwrite or (resume and cut_off_in_saving):
         return
-    if found := _find(folder, *MODEL_FILES):
+    if found := model_files(folder, OCCUPIED):
         raise UserError(
             f"{folder} already holds {found[0].name}. Choose another --output_dir, or add --overwrite_output_dir."
         )
-    if not resume and (found := _find(folder, NUMBERED_CHECKPOINTS)):
-        raise UserError(
-            f"{folder} holds an unfinished run. Add --resume_from_checkpoint {found[-1]}, or --overwrite_output_dir."
-        )
+    if not resume and numbered_checkpoints(folder):
+        raise UserError(f"{folder} holds an unfinished run. Add --resume_from_checkpoint, or --overwrite_output_dir.")
 
 
-def remove_checkpoints(folder: Path, *, keep_numbered: bool = False) -> None:
-    numbered = [] if keep_numbered else _find(folder, NUMBERED_CHECKPOINTS)
-    for path in _find(folder, WARMUP_CHECKPOINTS) + numbered:
-        shutil.rmtree(path)
+def save_with_card(model: Predictor, folder: Path) -> None:
+    model.save_pretrained(folder)
+    (folder / CARD).write_text(model_card(model), encoding="utf-8")
 
 
-def save_folder(model: Predictor, folder: Path, texts: Mapping[str, str]) -> None:
-    """Write the model and some text files. An earlier model stays whole until all of the new one is on disk."""
+def own_card(folder: Path) -> str | None:
+    text = (folder / CARD).read_text(encoding="utf-8", errors="replace") if (folder / CARD).is_file() else ""
+    return text if is_card(text) else None
+
+
+@contextmanager
+def replacing(folder: Path) -> Iterator[Path]:
+    """An empty folder to write a model in. An earlier model stays whole until all of the new one is on disk."""
     folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".saving-") as staging:
-        model.save_pretrained(staging)
-        for name, text in texts.items():
-            Path(staging, name).write_text(text, encoding="utf-8")
-        # Without its config a folder does not load, so a half-replaced one cannot pass for a model.
-        (folder / "config.json").unlink(missing_ok=True)
-        for path in sorted(Path(staging).iterdir(), key=lambda path: path.name == "config.json"):
-            path.replace(folder / path.name)
+    staging = Path(tempfile.mkdtemp(dir=folder, prefix=STAGING))
+    try:
+        yield staging
+    except BaseException:
+        shutil.rmtree(staging)
+        raise
+    if (folder / CARD).exists() and own_card(folder) is None:
+        log.warning("Leaving %s as it is: it is not a model card of headzoo's", folder / CARD)
+        (staging / CARD).unlink()
+    # Without its config a folder does not load, so a half-replaced one cannot pass for a model.
+    for path in model_files(folder):
+        path.unlink()
+    for path in sorted(filter(Path.is_file, staging.rglob("*")), key=lambda path: path.name == "config.json"):
+        target = folder / path.relative_to(staging)
+        target.parent.mkdir(exist_ok=True)
+        path.replace(target)
+    for path in model_files(folder, [f"{STAGING}*"]):
+        shutil.rmtree(path)
 
 
 def load_model(name_or_path: str | os.PathLike[str]) -> Predictor:

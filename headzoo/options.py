@@ -11,12 +11,15 @@ from typing import Any, NoReturn, Union, get_args, get_origin
 from transformers import TrainingArguments
 from transformers.hf_argparser import string_to_bool
 
+from headzoo.checkpoints import LATEST
 from headzoo.columns import Columns
 from headzoo.errors import UserError, suggestion
 from headzoo.models.config import check_options, option, option_fields
 from headzoo.tasks.base import Task
 
 MANY = 1 << 40
+PUSHED = {"push_to_hub": (True,)}
+LORA = {"lora": (True,), "freeze_encoder": (False,)}
 WITHOUT_TRAINER = ("seed", "data_seed", "disable_tqdm")  # the TrainingArguments that any task takes
 # TrainingArguments fields that would do nothing here, or the wrong thing, and why.
 INAPPLICABLE = {
@@ -32,10 +35,7 @@ INAPPLICABLE = {
         ),
         "the task decides what a batch holds and how it is scored",
     ),
-    **dict.fromkeys(
-        [item.name for item in fields(TrainingArguments) if "hub" in item.name.split("_")],
-        "training does not upload; call push_to_hub on the trained model",
-    ),
+    **dict.fromkeys(("hub_strategy", "hub_always_push"), "only the finished model is uploaded, never a checkpoint"),
 }
 
 
@@ -43,9 +43,11 @@ INAPPLICABLE = {
 class DataOptions:
     output_dir: str | None = option(None, "Where the model is saved (default: outputs/TASK).")
     overwrite_output_dir: bool = option(False, "Replace a model that is already there.")
-    train_file: str | None = option(None, "Labelled rows (default: the bundled sample).")
-    validation_file: str | None = option(None, "Rows that choose the best model (default: held out from training).")
-    test_file: str | None = option(None, "Rows that are scored once, at the end.")
+    train_file: list[str] | None = option(None, "Labelled rows: files, or a folder (default: the bundled sample).")
+    validation_file: list[str] | None = option(
+        None, "Rows that choose the best model (default: held out from training)."
+    )
+    test_file: list[str] | None = option(None, "Rows that are scored once, at the end.")
     dataset_name: str | None = option(None, "A Hub data set, in place of the files.")
     dataset_config_name: str | None = option(None, "Its configuration, if it has several.")
     validation_fraction: float | None = option(
@@ -63,24 +65,39 @@ class DataOptions:
     extra_majority_rows: int = option(
         0, "Add this many rows of the commonest class.", within=(0, MANY), only={"equalize_classes": (True,)}
     )
+    push_to_hub: bool = option(False, "Upload the model once it is saved.")
+    hub_model_id: str | None = option(None, "The repository (default: the output folder's name).", only=PUSHED)
+    hub_private_repo: bool = option(True, "Whether a new repository is private.", only=PUSHED)
+    hub_revision: str | None = option(None, "The branch (default: main).", only=PUSHED)
+    hub_token: str | None = option(None, "In place of HF_TOKEN or a stored login.", only=PUSHED)
+    card_license: str | None = option(None, "For the model card, such as apache-2.0.")
+    card_language: list[str] | None = option(None, "For the model card, such as en.")
 
 
 @dataclass
 class RunOptions(DataOptions):
     model_name_or_path: str = option(
         "sentence-transformers/all-MiniLM-L6-v2",
-        "The encoder: a Hub id, a folder, or a file of GloVe or word2vec vectors.",
+        "The encoder, or a trained model to go on from: a Hub id, a folder, or a file of GloVe or word2vec vectors.",
     )
     allow_unreadable: bool = option(False, "Train even if the tokenizer cannot read much of the text.")
     word_gru_size: int | None = option(None, "On word vectors, the GRU's width (default: 300).", within=(1, 4096))
     max_words: int | None = option(None, "Read this many word vectors (default: 200,000).", within=(1, MANY))
     freeze_encoder: bool = option(False, "Train the head alone, on vectors that are computed once.")
     freeze_embeddings: bool | None = option(
-        None, "Leave the encoder's token vectors as they are (default: by task).", only={"freeze_encoder": (False,)}
+        None,
+        "Leave the encoder's token vectors as they are (default: by task).",
+        only={"freeze_encoder": (False,), "lora": (False,)},
     )
     freeze_layers: int = option(
         0, "Leave all up to this layer of the encoder as it is.", within=(0, MANY), only={"freeze_encoder": (False,)}
     )
+    lora: bool = option(False, "Train low-rank adapters in place of the encoder.", only={"freeze_encoder": (False,)})
+    lora_rank: int = option(16, "Their rank.", within=(1, 4096), only=LORA)
+    lora_alpha: int | None = option(
+        None, "Their scale times their rank (default: 2 x rank).", within=(1, MANY), only=LORA
+    )
+    lora_adapter_only: bool = option(False, "Save the adapters and the head, without the encoder.", only=LORA)
     head_learning_rate: float | None = option(
         None, "The head's learning rate; --learning_rate is the encoder's.", within=(0, 10)
     )
@@ -127,13 +144,17 @@ class Parser(ArgumentParser):
     def names(self) -> set[str]:
         return {action.dest for action in self._actions}
 
+    def add_flag(self, name: str, group: Any = None, **settings: Any) -> None:
+        (group or self).add_argument(*dict.fromkeys([f"--{name}", f"--{name.replace('_', '-')}"]), **settings)
+
     def add_fields(self, title: str, items: Sequence[Field[Any]]) -> None:
         group = self.add_argument_group(title)
         for item in items:
             shown = "" if item.default is None or "only" not in item.metadata else f" Default: {default_of(item)}."
             text = " ".join(item.metadata.get("help", "").split()).replace("%%", "%").replace("%", "%%") + shown
-            flags = dict.fromkeys([f"--{item.name}", f"--{item.name.replace('_', '-')}"])
-            group.add_argument(*flags, help=SUPPRESS if item.name in INAPPLICABLE else text, **_argument_type(item))
+            self.add_flag(
+                item.name, group, help=SUPPRESS if item.name in INAPPLICABLE else text, **_argument_type(item)
+            )
 
     def parse_words(self, words: Sequence[str]) -> dict[str, Any]:
         """The options that `words` set, and no defaults."""
@@ -173,9 +194,12 @@ def _argument_type(item: Field[Any]) -> dict[str, Any]:
     kinds = [kind for kind in (get_args(item.type) if union else [item.type]) if kind is not NoneType]
     for kind in kinds:
         if get_origin(kind) is list and get_args(kind)[0] in (int, str):
-            return {"nargs": "*", "type": get_args(kind)[0], "metavar": "X"}
+            action = "extend" if item.name.endswith("_file") else "store"  # a repeated flag must not lose a file
+            return {"nargs": "*", "type": get_args(kind)[0], "metavar": "X", "action": action}
         if isinstance(kind, type) and issubclass(kind, Enum) and "debug" not in item.name:
             return {"choices": [member.value for member in kind], "metavar": "NAME"}
+    if item.name == "resume_from_checkpoint":
+        return {"nargs": "?", "const": LATEST, "metavar": "DIR"}
     if kinds == [bool]:
         return {"nargs": "?", "const": True, "type": string_to_bool, "metavar": "BOOL"}
     if kinds in ([int], [float]):

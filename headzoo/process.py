@@ -16,7 +16,12 @@ def configure_process() -> None:
     log = logging.getLogger("headzoo")
     log.handlers = [logging.StreamHandler(sys.stderr)]
     log.propagate = False
-    log.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
+    log.setLevel(logging.INFO if is_first_process() else logging.ERROR)
+
+
+def is_first_process() -> bool:
+    """Of several, it alone writes files and prints."""
+    return os.environ.get("RANK", "0") == "0"
 
 
 def _launcher_limited_threads() -> bool:

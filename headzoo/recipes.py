@@ -8,16 +8,18 @@ from typing import Any
 
 import yaml
 
-from headzoo import hub_configs
 from headzoo.errors import UserError, suggestion
+from headzoo.hub_configs import BUNDLED
 from headzoo.models.config import PredictorConfig, option_fields
 from headzoo.options import Settings, train_parser, unmet_condition
 from headzoo.tasks import TASKS
 from headzoo.tasks.base import Task
 
-BUNDLED = {path.stem: path for path in sorted(Path(hub_configs.__file__).parent.glob("*.yaml"))}
-# These belong to one run. Saved, they would make the next run overwrite or resume that one.
-NOT_SAVED = ("output_dir", "overwrite_output_dir", "resume_from_checkpoint")
+# These belong to one run. Saved, they would make the next run overwrite or resume that one, or leak a token.
+NOT_SAVED = (
+    *("output_dir", "overwrite_output_dir", "resume_from_checkpoint"),
+    *("push_to_hub", "hub_model_id", "hub_private_repo", "hub_revision", "hub_token"),
+)
 
 
 def load_recipe(name: str | os.PathLike[str]) -> tuple[Task[Any], dict[str, Any]]:
@@ -41,8 +43,8 @@ def load_recipe(name: str | os.PathLike[str]) -> tuple[Task[Any], dict[str, Any]
         raise UserError(f"{path}: {error}") from error
 
 
-def resolved_recipe(settings: Settings, config: PredictorConfig, chosen: Mapping[str, Any]) -> str:
-    """YAML that repeats a run: every option that applied, with the defaults `chosen` for its data spelt out."""
+def resolved_recipe(settings: Settings, config: PredictorConfig, chosen: Mapping[str, Any]) -> dict[str, Any]:
+    """What repeats a run: every option that applied, with the defaults `chosen` for its data spelt out."""
     values = asdict(settings.run) | asdict(settings.columns) | (config.columns or {}) | dict(chosen)
     values |= {item.name: getattr(config, item.name) for item in option_fields(config)}
     unused = {
@@ -50,5 +52,10 @@ def resolved_recipe(settings: Settings, config: PredictorConfig, chosen: Mapping
     }
     saved = train_parser(settings.task).names - {*unused, *NOT_SAVED}
     kept = {name: value for name, value in values.items() if value is not None and name in saved}
-    header = "# headzoo train recipe.yaml --output_dir DIR\n"
-    return header + yaml.safe_dump({"task": settings.task.name, **kept}, sort_keys=False, allow_unicode=True)
+    return {"task": settings.task.name, **kept}
+
+
+def recipe_text(values: Mapping[str, Any]) -> str:
+    return "# headzoo train recipe.yaml --output_dir DIR\n" + yaml.safe_dump(
+        values, sort_keys=False, allow_unicode=True
+    )

@@ -1,7 +1,7 @@
 """From a table to a task's rows: a `datasets.Dataset` of `input`, `target`, `row` (its number) and perhaps `group`."""
 
 import logging
-from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -9,11 +9,15 @@ from datasets import Dataset
 
 from headzoo.columns import cell_text, find_columns
 from headzoo.errors import UserError
+from headzoo.models.base import HeadzooModel
+from headzoo.models.batching import in_chunks
 from headzoo.models.names import name_key
+from headzoo.storage import on_disk, values
 from headzoo.tables import Row, Table
 from headzoo.tasks.base import ColumnsT, Task
 
 log = logging.getLogger(__name__)
+SHOWN_PLACES = 5
 
 
 def resolve_columns(task: Task[ColumnsT], table: Table, columns: ColumnsT) -> ColumnsT:
@@ -23,29 +27,44 @@ def resolve_columns(task: Task[ColumnsT], table: Table, columns: ColumnsT) -> Co
     return replace(columns, text_columns=texts, label_columns=labels)
 
 
-def read_labelled(
+def labelled_rows(
     task: Task[ColumnsT], table: Table, columns: ColumnsT, *, required: bool = True, group_column: str | None = None
-) -> Dataset:
+) -> Iterator[Row]:
+    """A stream. What can only be known of the whole table is said at its end."""
     columns = resolve_columns(task, table, columns)
     group = None if group_column is None else find_columns(table, [group_column], "group_column")[0]
 
-    def read(row: Row) -> dict[str, Any]:
-        values = {"input": task.read_input(row, columns), "target": task.read_target(row, columns)}
-        return values if group is None else values | {"group": name_key(cell_text(row.get(group)))}
+    def parse(row: Row) -> Row:
+        read = {"input": task.read_input(row, columns), "target": task.read_target(row, columns)}
+        return read if group is None else read | {"group": name_key(cell_text(row.get(group)))}
 
-    rows: dict[str, list[Any]] = defaultdict(list, input=[], target=[])
-    unlabelled = []
-    for number, (place, values) in enumerate(table.parse(read)):
-        if values["target"] is None:
-            unlabelled.append(place)
+    labelled, unlabelled, places, has_text = 0, 0, [], False
+    for number, (place, row) in enumerate(table.parse(parse)):
+        if row["target"] is None:
+            unlabelled += 1
+            places = [*places, place][:SHOWN_PLACES]
         else:
-            for name, value in (values | {"row": number}).items():
-                rows[name].append(value)
-    if required and not rows["target"]:
+            labelled += 1
+            has_text = has_text or bool(task.input_text(row["input"]).strip())
+            yield row | {"row": number}
+    if required and not labelled:
         raise UserError(f"{table.name}: no row has a label in {', '.join(columns.label_columns or [])}")
-    if rows["target"] and not any(task.input_text(value).strip() for value in rows["input"]):
+    if labelled and not has_text:
         raise UserError(f"{table.name}: no row has a text in {', '.join(columns.text_columns or [])}")
     if unlabelled:
-        places = ", ".join(unlabelled[:5]) + (", ..." if len(unlabelled) > 5 else "")
-        log.warning("%s: left out %d rows that have no label (%s)", table.name, len(unlabelled), places)
-    return Dataset.from_dict(rows)
+        shown = ", ".join(places) + (", ..." if unlabelled > len(places) else "")
+        log.warning("%s: left out %d rows that have no label (%s)", table.name, unlabelled, shown)
+
+
+def read_labelled(task: Task[ColumnsT], table: Table, columns: ColumnsT, **options: Any) -> Dataset:
+    chunks = in_chunks(labelled_rows(task, table, columns, **options))
+    return on_disk({name: [row[name] for row in chunk] for name in chunk[0]} for chunk in chunks)
+
+
+def tokenized(task: Task[Any], model: HeadzooModel, rows: Dataset) -> Dataset:
+    """The arguments of the model's `forward`, unpadded."""
+    chunks = in_chunks(zip(values(rows, "input"), values(rows, "target"), strict=True))
+    return on_disk(
+        model.preprocess(inputs) | {"labels": task.encode_targets(model.config, targets)}
+        for inputs, targets in (zip(*chunk, strict=True) for chunk in chunks)
+    )

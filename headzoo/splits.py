@@ -4,6 +4,7 @@ import logging
 import random
 from collections.abc import Mapping
 from dataclasses import dataclass
+from hashlib import blake2b
 from typing import Any
 
 from datasets import Dataset
@@ -11,10 +12,13 @@ from datasets import Dataset
 from headzoo.columns import Columns, usual_columns
 from headzoo.defaults import validation_rows
 from headzoo.errors import UserError
+from headzoo.models.names import plain_form
 from headzoo.options import Settings
 from headzoo.rows import read_labelled, resolve_columns
 from headzoo.sampling import equalize, hold_out, hold_out_groups
-from headzoo.tables import Source, Table, open_hub_dataset
+from headzoo.storage import on_disk, values
+from headzoo.tables import Source, Sources, Table, open_hub_dataset
+from headzoo.tasks.base import Task
 
 log = logging.getLogger(__name__)
 SPLITS = ("train", "validation", "test")
@@ -31,7 +35,7 @@ class Splits:
     test: Dataset | None
 
 
-def load_splits(settings: Settings, given: Mapping[str, Source]) -> Splits:
+def load_splits(settings: Settings, given: Mapping[str, Sources]) -> Splits:
     """Read and check every row now, so that a fault in the test file does not wait for the end of training."""
     task, run = settings.task, settings.run
     tables, optional = open_tables(settings, given)
@@ -64,10 +68,7 @@ def load_splits(settings: Settings, given: Mapping[str, Source]) -> Splits:
         log.info("Equalized classes: using %d of the %d training rows", len(kept), len(train))
         train = train.select(kept)
 
-    splits = Splits(first.name, columns, survey, train, validation, rows.get("test"))
-    log.info("Text from %s, labels from %s", columns.text_columns, columns.label_columns)
-    log.info("Rows: %s", ", ".join(f"{len(getattr(splits, name) or [])} {name}" for name in SPLITS))
-    return splits
+    return Splits(first.name, columns, survey, train, validation, rows.get("test"))
 
 
 def _without_training_rows(settings: Settings, tables: Mapping[str, Table]) -> Splits:
@@ -75,7 +76,13 @@ def _without_training_rows(settings: Settings, tables: Mapping[str, Table]) -> S
         raise UserError("there are validation rows but no --train_file")
     log.warning("No --train_file: the model goes by the names of its labels alone")
     test = read_labelled(settings.task, tables["test"], settings.columns) if "test" in tables else None
-    return Splits("the labels", settings.columns, {}, Dataset.from_dict({"input": [], "target": []}), None, test)
+    return Splits("the labels", settings.columns, {}, on_disk([]), None, test)
+
+
+def text_keys(task: Task[Any], rows: Dataset) -> list[bytes]:
+    """The same for inputs that differ only in case, spacing or Unicode form."""
+    texts = (plain_form(task.input_text(value)) for value in values(rows, "input"))
+    return [blake2b(text.encode(), digest_size=8).digest() for text in texts]
 
 
 def _split(
@@ -88,7 +95,7 @@ def _split(
     strata = (
         settings.task.strata(rows["target"][:]) if settings.task.needs_examples(settings.columns) else [0] * len(rows)
     )
-    texts = [" ".join(settings.task.input_text(value).casefold().split()) for value in rows["input"][:]]
+    texts = text_keys(settings.task, rows)
     held: set[int] = set()
     if "group" in rows.column_names:
         held = hold_out_groups(rows["group"][:], strata, size, chance)
@@ -109,10 +116,10 @@ def _split(
     return rows.select(kept), rows.select(fresh)
 
 
-def open_tables(settings: Settings, given: Mapping[str, Source]) -> tuple[dict[str, Table], set[str]]:
+def open_tables(settings: Settings, given: Mapping[str, Sources]) -> tuple[dict[str, Table], set[str]]:
     """The tables by split, and the splits that the user did not ask for, which may turn out to have no labels."""
     run = settings.run
-    sources: dict[str, Source] = {name: file for name in SPLITS if (file := getattr(run, f"{name}_file")) is not None}
+    sources: dict[str, Sources] = {name: file for name in SPLITS if (file := getattr(run, f"{name}_file")) is not None}
     if twice := sources.keys() & given.keys():
         raise UserError("{0} and {0}_file are both given".format(twice.pop()))
     sources |= given
@@ -130,6 +137,8 @@ def open_tables(settings: Settings, given: Mapping[str, Source]) -> tuple[dict[s
         implied = {name: settings.task.sample_file(name) for name in ("train", "test")}
     every = {**implied, **sources}
     tables = {
-        name: settings.task.open(every[name], f"the {name} data", settings.columns) for name in SPLITS if name in every
+        name: settings.task.open_all(every[name], f"the {name} data", settings.columns)
+        for name in SPLITS
+        if name in every
     }
     return tables, implied.keys() - sources.keys() - {"train"}

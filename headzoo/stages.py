@@ -7,13 +7,13 @@ first; it is cheap, and it sets a score that fine-tuning has to beat.
 import logging
 import math
 import tempfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
+from accelerate.utils import gather_object
 from datasets import Dataset
-from datasets.fingerprint import generate_random_fingerprint
 from safetensors.torch import load_model, save_model
 from torch import nn
 from tqdm.auto import tqdm
@@ -21,15 +21,18 @@ from transformers import EarlyStoppingCallback, EvalPrediction, TrainingArgument
 
 from headzoo import defaults
 from headzoo.arguments import training_arguments
+from headzoo.checkpoints import WARMUP_CHECKPOINTS
 from headzoo.errors import UserError
-from headzoo.folders import WARMUP_CHECKPOINTS
+from headzoo.hub import hub_id
 from headzoo.models.base import HeadzooModel
 from headzoo.models.batching import in_chunks
 from headzoo.models.encoder import freeze_lower_part
-from headzoo.models.word_gru import WordGruConfig
+from headzoo.models.word_gru import is_word_gru
 from headzoo.options import Settings
+from headzoo.rows import tokenized
 from headzoo.sampling import MajoritySampler
 from headzoo.splits import Splits
+from headzoo.storage import values
 from headzoo.trainer import HeadzooTrainer
 
 log = logging.getLogger(__name__)
@@ -55,8 +58,7 @@ class Stage:
     merit: float = -math.inf  # the metric that chooses the best model, signed so that more is better
 
 
-@dataclass
-class Outcome:
+class Outcome(NamedTuple):
     kept: str  # the stage whose weights the model has
     validation: dict[str, float] | None
     history: dict[str, list[dict[str, float]]]
@@ -65,15 +67,17 @@ class Outcome:
 class Training:
     """Plans the stages when it is made, so that bad arguments fail before any text is encoded."""
 
-    def __init__(self, model: HeadzooModel, settings: Settings, splits: Splits, output_dir: Path) -> None:
+    def __init__(
+        self, model: HeadzooModel, settings: Settings, splits: Splits, output_dir: Path, checkpoint: str | None
+    ) -> None:
         self.model, self.task, self.splits, self.output_dir = model, settings.task, splits, output_dir
-        self.seed = settings.data_seed
+        self.seed, self.checkpoint = settings.data_seed, checkpoint
         self.warmup: Stage | None = None
         run, given, rows, tuning = settings.run, settings.training, len(splits.train), self.task.tuning
-        pretrained = not isinstance(model.config.text_config, WordGruConfig)
-        self.warmup_rows = tuning.warmup_rows or defaults.MAX_WARMUP_ROWS
+        pretrained = not is_word_gru(model.config.text_config)
+        self.warmup_rows = defaults.warmup_rows(tuning, len(model.label_names()))
         asked = tuning.freeze_embeddings if run.freeze_embeddings is None else run.freeze_embeddings
-        self.frozen_embeddings = pretrained and asked
+        self.frozen_embeddings = pretrained and asked and not run.lora
         if run.freeze_encoder:
             if not pretrained:
                 raise UserError("a GRU on word vectors starts untrained: add --freeze_encoder false")
@@ -83,6 +87,7 @@ class Training:
         else:
             rate = tuning.head_rate if run.head_learning_rate is None else run.head_learning_rate
             width = model.config.text_config.hidden_size
+            tuning = replace(tuning, rate=tuning.rate * defaults.LORA_RATE_FACTOR) if run.lora else tuning
             arguments = defaults.fine_tuning_arguments(rows, width, tuning, pretrained) | given
             self.main = Stage("fine_tuning", arguments, rate, run.early_stopping_patience)
             if (pretrained and tuning.warmup_rows) if run.head_warmup_epochs is None else run.head_warmup_epochs:
@@ -96,11 +101,18 @@ class Training:
         self.chosen["freeze_embeddings"] = self.frozen_embeddings
         self.args = training_arguments(self.main.arguments, self.task, splits, output_dir)
         self._check_metric()
+        self.adapter = None
+        if run.lora:
+            from headzoo.lora import Adapter  # peft is slow to import
+
+            base = hub_id(run.model_name_or_path) or str(Path(run.model_name_or_path).expanduser().resolve())
+            self.adapter = Adapter(model, base, run.lora_rank, run.lora_alpha)
         self._freeze(run.freeze_layers)
 
     def run(self) -> Outcome:
         """Train the model in place."""
         self.model.to(self.args.device)
+        self.args.distributed_state.wait_for_everyone()  # the first process has cleared the output folder
         kept = self.main
         if self.main.head_learning_rate is None:
             self._fit_head(self.main, self.args, self.splits.train)
@@ -109,6 +121,8 @@ class Training:
             self._fine_tune()
         else:
             kept = self._warm_up_and_fine_tune(self.warmup)
+        if self.adapter:
+            self.adapter.merge()
         self.model.requires_grad_(True)
         logits = self.task.finish(self.model.eval(), self.splits.train, self.splits.validation, kept.logits)
         history = {stage.name: stage.history for stage in (self.warmup, self.main) if stage}
@@ -160,14 +174,20 @@ class Training:
         self._train(stage, args, self.model.head, train, validation)
 
     def _adapt(self, features: list[torch.Tensor]) -> None:
-        self.model.head.adapt(torch.cat([row.view(-1, row.shape[-1]) for row in features]).to(self.args.device))
+        if self.model.head.is_new:
+            self.model.head.adapt(torch.cat([row.view(-1, row.shape[-1]) for row in features]).to(self.args.device))
 
     def _embed(self, rows: Dataset, name: str) -> list[torch.Tensor]:
-        features = []
-        quiet = self.args.disable_tqdm or self.args.process_index > 0
-        with tqdm(total=len(rows), desc=f"Encoding {name} rows", unit="row", disable=quiet) as bar:
-            for chunk in in_chunks(rows["input"]):
-                features += self.model.features(chunk)
+        """Each process encodes its share of each chunk, and all get all."""
+        features: list[torch.Tensor] = []
+        rank, ranks = self.args.process_index, self.args.world_size
+        with tqdm(
+            total=len(rows), desc=f"Encoding {name} rows", unit="row", disable=self.args.disable_tqdm or rank > 0
+        ) as bar:
+            for chunk in in_chunks(values(rows, "input")):
+                own = self.model.features(chunk[rank::ranks] or chunk[:1])
+                shares = gather_object([[row.clone() for row in own]]) if ranks > 1 else [own]
+                features += (shares[row % ranks][row // ranks] for row in range(len(chunk)))
                 bar.update(len(chunk))
         return features
 
@@ -178,7 +198,8 @@ class Training:
     def _fine_tune(self) -> None:
         held = self.splits.validation
         log.info("Fine-tuning the encoder and the head")
-        train, validation = self._tokenize(self.splits.train), None if held is None else self._tokenize(held)
+        train = tokenized(self.task, self.model, self.splits.train)
+        validation = None if held is None else tokenized(self.task, self.model, held)
         sampler, args = None, self.args
         if held is not None and (ratio := self.task.majority_ratio(self.model.config)):
             sampler = MajoritySampler(train["labels"][:], ratio, args.num_train_epochs, self.seed)
@@ -187,17 +208,6 @@ class Training:
             else:
                 sampler = None
         self._train(self.main, args, self.model, train, validation, sampler)
-
-    def _tokenize(self, rows: Dataset) -> Dataset:
-        def columns(batch: dict[str, list[Any]]) -> dict[str, list[Any]]:
-            labels = self.task.encode_targets(self.model.config, batch["target"])
-            return self.model.preprocess(batch["input"]) | {"labels": labels}
-
-        # Given no fingerprint, `map` would pickle and hash the whole model to make one.
-        fingerprint = generate_random_fingerprint()
-        return rows.map(
-            columns, batched=True, remove_columns=rows.column_names, new_fingerprint=fingerprint, desc="Tokenizing"
-        )
 
     def _score(self, logits: torch.Tensor) -> dict[str, float]:
         rows = self.splits.validation
@@ -227,7 +237,7 @@ class Training:
             head_learning_rate=stage.head_learning_rate,
             sampler=sampler,
         )
-        trainer.train(resume_from_checkpoint=args.resume_from_checkpoint)
+        trainer.train(resume_from_checkpoint=self.checkpoint if stage is self.main else None)
         stage.history = list(trainer.state.log_history)
         if validation is not None:
             state = trainer.state

@@ -4,7 +4,6 @@ Text formats go through the standard parsers, not the loaders of `datasets`: tho
 can lose rows at a stray quote, and cannot name the line at fault.
 """
 
-import csv
 import json
 import os
 import re
@@ -19,14 +18,16 @@ import pandas as pd
 from pyarrow import parquet
 
 from headzoo.errors import UserError, first_line
-from headzoo.files import file_type, opened, read_lines
+from headzoo.files import file_type, opened, read_lines, read_text
+from headzoo.grids import Layout, loose_cells, read_delimited, read_workbook
+from headzoo.models.windows import MAX_CHARACTERS
 
 Source: TypeAlias = "str | os.PathLike[str] | pd.DataFrame | datasets.Dataset | Table"
+Sources: TypeAlias = "Source | list[str] | list[Path]"
 Row: TypeAlias = dict[str, Any]
 BATCH_ROWS = 1000
-QUOTED_CELL = re.compile(r'"((?:[^"]|"")*+)"')
-ESCAPES = re.compile(r'(?:\\(?:[nrt"\\]|u[0-9a-fA-F]{4}))+')  # those of JSON
-Records: TypeAlias = Iterator[tuple[int, list[str]]]  # (line number, cells)
+MAX_JSON_ARRAY = 1 << 28  # characters; JSON Lines are streamed, and have no limit
+JSON_START = re.compile(r'\[?\s*\{\s*("|$)|\[$')
 
 
 @dataclass
@@ -44,12 +45,12 @@ class Table:
                 raise UserError(f"{self.name}, {place}: {error}") from error
 
 
-def open_table(source: Source, name: str, column_names: Sequence[str] | None = None, escapes: bool = False) -> Table:
-    """`name` is what messages call a source that is not a file. The other arguments are for CSV and TSV files."""
+def open_table(source: Source, name: str, layout: Layout | None = None) -> Table:
+    """`name` is what messages call a source that is not a file."""
     if isinstance(source, Table):
         return source
     if isinstance(source, str | os.PathLike):
-        return _open_file(Path(source).expanduser(), column_names, escapes)
+        return _open_file(Path(source).expanduser(), layout or Layout())
     if isinstance(source, pd.DataFrame):
         columns = [str(column) for column in source.columns]
         cells = source.astype(object).where(source.notna(), None).itertuples(index=False, name=None)
@@ -70,16 +71,16 @@ def open_hub_dataset(name: str, config_name: str | None) -> dict[str, Table]:
     return {split: open_table(rows, f"{name} ({split})") for split, rows in splits.items()}
 
 
-def _open_file(path: Path, column_names: Sequence[str] | None, escapes: bool) -> Table:
+def _open_file(path: Path, layout: Layout) -> Table:
+    if path.is_dir():
+        return _open_folder(path, layout)
     if not path.is_file():
-        raise UserError(f"{path}: {'is a folder, not a file' if path.is_dir() else 'no such file'}")
+        raise UserError(f"{path}: no such file")
     suffix = file_type(path)
-    if suffix in DELIMITED:
-        split, advice = DELIMITED[suffix]
-        records = ((number, list(map(_unescape, cells))) for number, cells in split(path)) if escapes else split(path)
-        return _delimited(path, records, column_names, advice)
+    if suffix in GRIDS:
+        return Table(str(path), *GRIDS[suffix](path, layout))
     if suffix not in READERS:
-        known = ", ".join([*DELIMITED, *READERS])
+        known = ", ".join([*GRIDS, *READERS])
         raise UserError(f"{path}: unknown file type; the name must end in {known}, or that and .gz")
     return READERS[suffix](path)
 
@@ -104,82 +105,98 @@ def _arrow_table(name: str, features: datasets.Features, rows: Iterable[Row]) ->
 
 def _read_parquet(path: Path) -> Table:
     def rows() -> Iterator[Row]:
-        with opened(path, "rb") as file:
+        with opened(path) as file:
             for batch in parquet.ParquetFile(file).iter_batches(BATCH_ROWS):
                 yield from batch.to_pylist()
 
-    with opened(path, "rb") as file:
+    with opened(path) as file:
         features = datasets.Features.from_arrow_schema(parquet.read_schema(file))
     return _arrow_table(str(path), features, rows())
 
 
-def _read_json_lines(path: Path) -> Table:
+def _read_json(path: Path) -> Table:
+    """One array of objects, or one object a line."""
+
+    def parse(text: str, line: int) -> Any:
+        try:
+            return json.loads(text)
+        except (ValueError, RecursionError) as error:
+            place = f"line {line + getattr(error, 'lineno', 1) - 1}"
+            cause = getattr(error, "msg", error)
+            raise UserError(f"{path}, {place}: not one JSON object a line, nor one array of them ({cause})") from error
+
+    is_array = read_text(path, 1 << 12, whole=False).lstrip().startswith("[")
+    items = parse(read_text(path, MAX_JSON_ARRAY), 1) if is_array else None
+
     def rows() -> Iterator[tuple[str, Row]]:
-        for number, line in enumerate(read_lines(path), 1):
-            if not line.strip():
-                continue
-            try:
-                row = json.loads(line)
-            except (ValueError, RecursionError) as error:
-                cause = getattr(error, "msg", error)
-                raise UserError(f"{path}, line {number}: not one JSON object on one line ({cause})") from error
+        lines = ((f"line {n}", parse(line.rstrip(), n)) for n, line in enumerate(read_lines(path), 1) if line.strip())
+        for place, row in lines if items is None else _numbered(items):
             if not isinstance(row, dict):
-                raise UserError(f"{path}, line {number}: expected one JSON object a line, not a {type(row).__name__}")
-            yield f"line {number}", row
+                raise UserError(f"{path}, {place}: expected a JSON object, not {json.dumps(row)[:40]}")
+            yield place, row
 
     # A key may first appear on any line, such as the third level after many paths of two.
     return Table(str(path), list(dict.fromkeys(chain.from_iterable(row for _, row in rows()))), rows())
 
 
-def _split_csv(path: Path) -> Records:
-    csv.field_size_limit(2**31 - 1)
-    reader = csv.reader(read_lines(path), strict=True, skipinitialspace=True)
-    start = 1
-    try:
-        for cells in reader:
-            yield start, cells
-            start = reader.line_num + 1
-    except csv.Error as error:
-        raise UserError(f"{path}, line {start}: a quote is not closed or not doubled ({error})") from error
-
-
-def _split_tsv(path: Path) -> Records:
-    """One row a line, so that a bare quote is text. Only a cell quoted whole, as spreadsheets do, is unquoted."""
-
-    def unquote(cell: str) -> str:
-        return quoted[1].replace('""', '"') if (quoted := QUOTED_CELL.fullmatch(cell)) else cell
-
-    lines = (line.removesuffix("\n") for line in read_lines(path))
-    return enumerate(([unquote(cell) for cell in line.split("\t")] if line else [] for line in lines), 1)
-
-
-def _unescape(cell: str) -> str:
-    return ESCAPES.sub(lambda run: json.loads(f'"{run[0]}"').encode(errors="replace").decode(), cell)
-
-
-def _delimited(path: Path, records: Records, column_names: Sequence[str] | None, advice: str) -> Table:
-    first = next((record for record in records if record[1]), None)
-    if first is None:
-        raise UserError(f"{path}: the file is empty")
-    header, origin = [cell.strip() for cell in first[1]], "the header"
-    # A model remembers its column names, and may later be given a file that does have a header.
-    if column_names and not {cell.casefold() for cell in header} & {name.casefold() for name in column_names}:
-        header, origin, records = list(column_names), "--column_names", chain([first], records)
+def _read_documents(folder: Path, files: Sequence[Path]) -> Table:
+    """Each file is a text, and the folders that it lies in are its label."""
 
     def rows() -> Iterator[tuple[str, Row]]:
-        for number, cells in records:
-            if len(cells) < 2 <= len(header) and not "".join(cells).strip():
-                continue
-            cells = cells or [""]  # with one column, a blank line is an empty cell
-            if len(cells) != len(header):
-                raise UserError(f"{path}, line {number}: {len(cells)} cells, but {origin} has {len(header)}. {advice}")
-            yield f"line {number}", dict(zip(header, cells, strict=True))
+        for file in files:
+            name, folders = file.relative_to(folder).as_posix(), file.relative_to(folder).parts[:-1]
+            label = folders[0] if len(folders) == 1 else list(folders) or None
+            yield name, {"file": name, "text": read_text(file, MAX_CHARACTERS).strip(), "label": label}
 
-    return Table(str(path), header, rows())
+    return Table(str(folder), ["file", "text", "label"], rows())
 
 
-DELIMITED = {
-    ".csv": (_split_csv, "Cells are split at commas; put quotes around a text that holds one."),
-    **dict.fromkeys((".tsv", ".txt"), (_split_tsv, "A TSV cell cannot hold a tab or a line break; CSV can.")),
-}
-READERS = {**dict.fromkeys((".jsonl", ".ndjson", ".json"), _read_json_lines), ".parquet": _read_parquet}
+def visible_files(folder: Path) -> list[Path]:
+    def is_hidden(part: str) -> bool:
+        return part.startswith((".", "~$")) or part in ("Thumbs.db", "desktop.ini", "__MACOSX")
+
+    files = (file for file in folder.rglob("*") if not any(map(is_hidden, file.relative_to(folder).parts)))
+    return sorted(filter(Path.is_file, files))
+
+
+def _open_folder(folder: Path, layout: Layout) -> Table:
+    files = visible_files(folder)
+    if not files:
+        raise UserError(f"{folder}: the folder has no files")
+    others = [file for file in files if file_type(file) not in DOCUMENT_TYPES and not file_type(file)[1:].isdecimal()]
+    if not others:
+        return _read_documents(folder, files)
+    if strange := [file for file in (*others, *files) if file_type(file) not in TABLE_TYPES or file.parent != folder]:
+        raise UserError(f"{strange[0]}: a folder must hold only tables, or only text files in a folder for each class")
+    return joined([_open_file(file, layout) for file in files])
+
+
+def joined(tables: Sequence[Table]) -> Table:
+    """One after another. Columns whose names differ only in case are one."""
+    if len(tables) == 1:
+        return tables[0]
+    spellings = {column.casefold(): column for table in reversed(tables) for column in table.columns}
+    columns = dict.fromkeys(spellings[column.casefold()] for table in tables for column in table.columns)
+    rows = (
+        (f"{place} of {table.name}", {spellings.get(name.casefold(), name): value for name, value in row.items()})
+        for table in tables
+        for place, row in table.rows
+    )
+    return Table(f"the {len(tables)} files", list(columns), rows)
+
+
+def open_lines(path: Path, layout: Layout, column: str) -> Table:
+    """For inputs in a file whose name tells no format: a table if its first line says so, else one text a line."""
+    first = next((line.strip() for line in read_text(path, 1 << 12, whole=False).splitlines() if line.strip()), "")
+    if JSON_START.match(first):
+        return _read_json(path)
+    if layout.column_names or column.casefold() in loose_cells(first):
+        return Table(str(path), *read_delimited(path, layout))
+    lines = enumerate(read_lines(path), 1)
+    return Table(str(path), [column], ((f"line {n}", {column: line.removesuffix("\n")}) for n, line in lines))
+
+
+GRIDS = {**dict.fromkeys((".csv", ".tsv", ".txt"), read_delimited), ".xlsx": read_workbook}
+READERS = {**dict.fromkeys((".jsonl", ".ndjson", ".json"), _read_json), ".parquet": _read_parquet}
+TABLE_TYPES = {*GRIDS, *READERS} - {".txt"}
+DOCUMENT_TYPES = ("", ".txt", ".text", ".md", ".eml")

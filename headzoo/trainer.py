@@ -10,7 +10,7 @@ from tqdm.auto import tqdm
 from transformers import PrinterCallback, ProgressCallback, Trainer
 
 from headzoo.errors import UserError
-from headzoo.models.base import Head
+from headzoo.models.base import Head, HeadzooModel
 
 
 class HeadzooTrainer(Trainer):
@@ -46,6 +46,16 @@ class HeadzooTrainer(Trainer):
         """Every row, in order. The stock loader follows `dataloader_drop_last` and length grouping."""
         rows: Any = self.eval_dataset if eval_dataset is None else eval_dataset
         return self.accelerator.prepare(DataLoader(rows, self.args.eval_batch_size, collate_fn=self.data_collator))
+
+    def _save_checkpoint(self, model: Any, trial: Any) -> None:
+        if isinstance(self.model, HeadzooModel):
+            self.model.forget()  # so that this run goes on as one resumed from here would
+        super()._save_checkpoint(model, trial)
+
+    def _save_rng_state(self, output_dir: str) -> None:
+        """Each process writes its own, and the state that marks the checkpoint as whole must come after all."""
+        super()._save_rng_state(output_dir)
+        self.accelerator.wait_for_everyone()
 
     def training_step(self, *args: Any, **kwargs: Any) -> torch.Tensor:
         loss = super().training_step(*args, **kwargs)

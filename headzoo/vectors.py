@@ -42,7 +42,7 @@ def save_word_encoder(file: Path, folder: str, texts: int, gru_size: int | None,
     """Case is ignored: of a word's forms, the file's first counts, which is its commonest."""
     gru_size, max_words = gru_size or WordGruConfig.hidden_size, max_words or MAX_WORDS
     vectors: dict[str, np.ndarray] = {}
-    with opened(file, "rb") as stream:
+    with opened(file) as stream:
         entries = _entries(file, stream)
         for word, vector in islice(entries, max_words):
             vectors.setdefault(word.lower(), vector)

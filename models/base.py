@@ -1,17 +1,20 @@
 """The model that every task builds on: tokenizer, encoder, pooling and one head."""
 
 import os
+import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any, ClassVar, Self, cast
 
 import torch
 from torch import Tensor, nn
-from transformers import AutoConfig, AutoModel, PreTrainedTokenizerBase
+from transformers import AutoConfig, AutoModel, PreTrainedModel, PreTrainedTokenizerBase
 from transformers.modeling_outputs import SequenceClassifierOutput
 
 from .batching import batches_by_length, collate, drop_tokens, real_tokens
-from .config import HeadzooConfig
+from .config import HeadzooConfig, PredictorConfig, option_fields
+from .detached import OnnxEncoder, load_detached
 from .encoder import (
     encode_tokens,
     encoder_arguments,
@@ -21,10 +24,12 @@ from .encoder import (
     position_limit,
     set_dropout,
 )
+from .inheritance import LabelAxes, inherit
 from .pooling import Pooling
 from .predictor import Predictor
+from .sharing import ONNX_FILE
 from .truncation import Tokens, tokenize_texts
-from .word_gru import WordGruConfig
+from .word_gru import is_word_gru
 
 DEFAULT_SEQ_LENGTH = 256
 HUB_ARGUMENTS = ("cache_dir", "force_download", "local_files_only", "proxies", "revision", "subfolder", "token")
@@ -36,6 +41,8 @@ class Head(nn.Module):
     A module of a head initialises itself in `reset_parameters`, through `nn.init`: transformers calls that for new
     models and for non-persistent buffers, and makes `nn.init` skip the weights that it has loaded.
     """
+
+    is_new = True  # if not, it has learnt from other rows, and `adapt` would shift what it knows
 
     def forward(self, features: Tensor, labels: Tensor | None = None) -> SequenceClassifierOutput:
         with torch.autocast(features.device.type, enabled=False):
@@ -62,9 +69,11 @@ class HeadzooModel(Predictor):
 
     def __init__(self, config: HeadzooConfig) -> None:
         super().__init__(config)
-        self.encoder = AutoModel.from_config(config.text_config, **encoder_arguments(config.text_config))
+        self.encoder: Any = nn.Module()
+        if config.encoder_source is None:
+            self.encoder = AutoModel.from_config(config.text_config, **encoder_arguments(config.text_config))
         # An encoder that reads each text of an input apart gives one vector for each, side by side.
-        parts = config.text_config.type_vocab_size if isinstance(config.text_config, WordGruConfig) else 1
+        parts = config.text_config.type_vocab_size if is_word_gru(config.text_config) else 1
         self.poolers = nn.ModuleList(Pooling(config.pooling, config.text_config.hidden_size) for _ in range(parts))
         self.width = parts * config.text_config.hidden_size
         self.head = self.build_head()
@@ -78,18 +87,54 @@ class HeadzooModel(Predictor):
         """One prediction for each row of logits. A subclass's keyword arguments are the options of `predict`."""
         raise NotImplementedError
 
+    def label_axes(self) -> LabelAxes:
+        """Which of the head's tensors follow the labels, for a model that starts from this one with more."""
+        return {}
+
+    def set_up(self) -> None:
+        """Called once on a new model, when it has its encoder and its tokenizer."""
+
+    def forget(self) -> None:
+        """Drop any state that a checkpoint would not hold."""
+
     @classmethod
     def from_encoder(cls, name_or_path: str | os.PathLike[str], **options: Any) -> Self:
         """A model with a pretrained encoder and a new head. `options` are fields of the task's config."""
         text_config = AutoConfig.from_pretrained(name_or_path, trust_remote_code=False)
-        if isinstance(text_config, HeadzooConfig) or getattr(text_config, "is_encoder_decoder", False):
+        if isinstance(text_config, PredictorConfig) or getattr(text_config, "is_encoder_decoder", False):
             raise ValueError(f"it holds a {text_config.model_type} model, not a plain text encoder")
-        if isinstance(text_config, WordGruConfig) and text_config.type_vocab_size != cls.texts_per_input:
+        tokenizer = load_tokenizer(name_or_path, text_config)
+        return cls._around(text_config, tokenizer, lambda: load_encoder(name_or_path, text_config), options)
+
+    @classmethod
+    def from_trained(cls, trained: "HeadzooModel", **options: Any) -> Self:
+        """A model with the encoder of a trained one and, if that has the same task, with its options and its head."""
+        if not isinstance(trained.encoder, PreTrainedModel):
+            raise ValueError("an exported model cannot be trained: start from the model that it was made from")
+        same_task, text_config = isinstance(trained, cls), trained.config.text_config
+        if same_task:
+            options = {
+                item.name: getattr(trained.config, item.name) for item in option_fields(cls.config_class)
+            } | options
+
+        def encoder() -> PreTrainedModel:  # a new one, since dropout rates are fixed when it is built
+            made = AutoModel.from_config(text_config, **encoder_arguments(text_config))
+            made.load_state_dict(trained.encoder.state_dict())
+            return made
+
+        model = cls._around(text_config, trained.text_tokenizer, encoder, options)
+        if same_task:
+            inherit(trained.poolers, {}, model.poolers, {})
+            inherit(trained.head, trained.label_axes(), model.head, model.label_axes())
+            model.head.is_new = False
+        return model
+
+    @classmethod
+    def _around(cls, text_config: Any, tokenizer: Any, encoder: Callable[[], Any], options: dict[str, Any]) -> Self:
+        if is_word_gru(text_config) and text_config.type_vocab_size != cls.texts_per_input:
             raise ValueError(f"it reads {text_config.type_vocab_size} texts at once, not {cls.texts_per_input}")
         config = cls.config_class(text_config=text_config, **options)
         set_dropout(text_config, config.hidden_dropout, config.attention_dropout)
-
-        tokenizer = load_tokenizer(name_or_path, text_config)
         limit = min(tokenizer.model_max_length, position_limit(text_config) or tokenizer.model_max_length)
         config.max_seq_length = config.max_seq_length or min(DEFAULT_SEQ_LENGTH, limit)
         if config.max_seq_length > limit:
@@ -97,11 +142,12 @@ class HeadzooModel(Predictor):
 
         text_config.dtype = torch.float32
         model = cls(config)
-        model.encoder = load_encoder(name_or_path, text_config)
+        model.encoder = encoder()
         config.text_config = model.encoder.config
         config.text_config.name_or_path = ""  # it may be a local path, and the saved model does not need it
         model.tokenizer = tokenizer
-        return model.eval()
+        model.eval().set_up()
+        return model
 
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Any:
@@ -109,14 +155,23 @@ class HeadzooModel(Predictor):
         hub = {name: kwargs[name] for name in HUB_ARGUMENTS if name in kwargs}
         loaded = super().from_pretrained(pretrained_model_name_or_path, *args, **kwargs)
         model = loaded[0] if isinstance(loaded, tuple) else loaded
-        model.tokenizer = load_tokenizer(pretrained_model_name_or_path, model.config.text_config, **hub)
+        config = model.config
+        model.tokenizer = load_tokenizer(pretrained_model_name_or_path, config.text_config, **hub)
+        if source := config.encoder_source:
+            encoder = load_detached(source, pretrained_model_name_or_path, config.text_config, hub)
+            model.encoder = encoder.to(model.device)
+            if isinstance(encoder, PreTrainedModel):  # an adapter is merged, which makes this a model like any other
+                config.encoder_source, config.text_config = None, encoder.config
         return loaded
 
     def save_pretrained(self, save_directory: Any, is_main_process: bool = True, *args: Any, **kwargs: Any) -> None:
-        """The stock saver, plus the tokenizer, so that the folder is always whole."""
+        """Also writes the tokenizer and any ONNX graph, so that the folder is always whole."""
         if self.tokenizer is not None and is_main_process:
             self.tokenizer.save_pretrained(save_directory)
         super().save_pretrained(save_directory, is_main_process, *args, **kwargs)
+        if isinstance(self.encoder, OnnxEncoder) and is_main_process:
+            with suppress(shutil.SameFileError):
+                shutil.copyfile(self.encoder.file, Path(save_directory, ONNX_FILE))
 
     def get_input_embeddings(self) -> nn.Module:
         return self.encoder.get_input_embeddings()

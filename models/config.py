@@ -10,6 +10,7 @@ from transformers.configuration_utils import SubConfigSpec
 from .pooling import POOLINGS
 
 FORMAT_VERSION = 1
+PIPELINE_TASK = "headzoo"
 TOKEN_DROPOUT_HELP = "Share of a long text's tokens that each training step leaves out; short texts lose fewer."
 TOKEN_SPAN_HELP = "Token dropout leaves out runs of this many tokens."
 ENDING_SHARE_HELP = "Of the tokens that are read of a text that is too long, the share taken from its end."
@@ -51,9 +52,20 @@ def check_options(options: Any) -> None:
             raise ValueError(f"{item.name} must be from {within[0]} to {within[1]}, not {value}")
 
 
+class InstalledPipelines(dict[str, Any]):
+    """`pipeline` takes its task from these keys, and demands `trust_remote_code` if that task is `in` them.
+
+    Where headzoo is installed it is not, so the registered class runs, and none of the repository's code.
+    """
+
+    def __contains__(self, task: object) -> bool:
+        return __package__ != "headzoo.models" and super().__contains__(task)
+
+
 class PredictorConfig(PreTrainedConfig):
     format_version: int = FORMAT_VERSION
     columns: dict[str, Any] | None = None  # how the training file was read; `evaluate` and `predict` start from it
+    card: dict[str, Any] | None = None  # what the model card says of the training run
 
     def __post_init__(self, **kwargs: Any) -> None:
         if self.format_version > FORMAT_VERSION:
@@ -63,6 +75,7 @@ class PredictorConfig(PreTrainedConfig):
             )
         check_options(self)
         super().__post_init__(**kwargs)
+        self.custom_pipelines = InstalledPipelines(kwargs.get("custom_pipelines") or {PIPELINE_TASK: {}})
 
 
 class HeadzooConfig(PredictorConfig):
@@ -71,6 +84,7 @@ class HeadzooConfig(PredictorConfig):
     sub_configs_defaults: ClassVar = {"text_config": SubConfigSpec(config_class=AutoConfig, model_type="bert")}
 
     text_config: Any = None
+    encoder_source: dict[str, Any] | None = None  # where the encoder is not among the weights; see `load_detached`
     ending_share: float = 0.0  # an option of the tasks that read one text
     max_seq_length: int | None = option(
         None, "Tokens read of each text (default: 256, or the encoder's limit if lower).", within=(3, 1 << 20)

@@ -44,13 +44,17 @@ def set_dropout(config: PreTrainedConfig, hidden: float, attention: float) -> No
             setattr(config, name, attention if "att" in name else hidden)
 
 
-def load_encoder(name_or_path: Any, config: PreTrainedConfig) -> PreTrainedModel:
+def load_encoder(name_or_path: Any, config: PreTrainedConfig, **hub: Any) -> PreTrainedModel:
     """Pretrained weights in fp32. The stock report is muted: a pooler or a pretraining head is always left over."""
     verbosity = logging.get_verbosity()
     logging.set_verbosity_error()
     try:
         encoder, report = AutoModel.from_pretrained(
-            name_or_path, config=config, dtype=torch.float32, output_loading_info=True, **encoder_arguments(config)
+            name_or_path,
+            config=config,
+            dtype=torch.float32,
+            output_loading_info=True,
+            **encoder_arguments(config) | hub,
         )
     finally:
         logging.set_verbosity(verbosity)
@@ -108,8 +112,8 @@ def encode_tokens(encoder: PreTrainedModel, real: Tensor, tokens: dict[str, Tens
 
     `tokens` holds `input_ids` and perhaps `token_type_ids`, each shaped like `real`.
     """
-    run = _run_flat if padding_free and encoder.config._attn_implementation == FLAT_ATTENTION else _run_in_groups
-    return run(encoder, real, tokens)
+    flat = isinstance(encoder, PreTrainedModel) and encoder.config._attn_implementation == FLAT_ATTENTION
+    return (_run_flat if padding_free and flat else _run_in_groups)(encoder, real, tokens)
 
 
 def _run_flat(encoder: PreTrainedModel, real: Tensor, tokens: dict[str, Tensor]) -> Tensor:

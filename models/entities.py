@@ -88,6 +88,11 @@ def _strings(values: Any) -> list[str]:
 
 class EntityModel(Predictor):
     config: EntityConfig
+    summary = "Finds the named `entities` of a text, each with its type and its place."
+    hub_task = "token-classification"
+
+    def label_names(self) -> list[str]:
+        return self.config.entity_types or []
 
     def find_runs(self, passages: Sequence[Passage]) -> list[list[ScoredRun]]:
         raise NotImplementedError

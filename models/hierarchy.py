@@ -1,10 +1,10 @@
 """Classification into a label tree."""
 
-import os
-from typing import Any, Self
+from typing import Any
 
 from .base import Head
 from .config import ENDING_SHARE_HELP, TOKEN_DROPOUT_HELP, option
+from .inheritance import LabelAxes
 from .level_heads import DecoderHead, MlpHead
 from .paths import LEXICON_HELP, PathConfig, PathModel
 from .taxonomy import Taxonomy
@@ -44,6 +44,7 @@ class HierarchyConfig(PathConfig):
 class HierarchyModel(PathModel):
     config: HierarchyConfig
     config_class = HierarchyConfig
+    summary = "Gives a text its `path` in a tree of labels, and a `score`."
 
     def build_head(self) -> Head:
         config = self.config
@@ -67,9 +68,17 @@ class HierarchyModel(PathModel):
             smoothing=smoothing,
         )
 
-    @classmethod
-    def from_encoder(cls, name_or_path: str | os.PathLike[str], **options: Any) -> Self:
-        model = super().from_encoder(name_or_path, **options)
-        if isinstance(model.head, TreeHead):
-            model.head.read_names(model.embed)
-        return model
+    def label_axes(self) -> LabelAxes:
+        head: Any = self.head
+        nodes = head.taxonomy.nodes
+        if isinstance(head, TreeHead):
+            return dict.fromkeys(("names", "node_vectors", "node_bias", "state_output"), (nodes,))
+        return {
+            f"classifiers.{number}.{len(classifier) - 1}.{part}": (nodes[level],)
+            for number, (classifier, level) in enumerate(zip(head.classifiers, head.taxonomy.levels, strict=True))
+            for part in ("weight", "bias")
+        }
+
+    def set_up(self) -> None:
+        if isinstance(self.head, TreeHead):
+            self.head.read_names(self.embed)

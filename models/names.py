@@ -1,5 +1,6 @@
 """When two names are one label, and how that label is spelt."""
 
+import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,10 +9,13 @@ from functools import lru_cache
 LabelPath = tuple[str, ...]
 
 
-@lru_cache(maxsize=1 << 16)
-def name_key(name: str) -> str:
-    """Names that differ only in case, spacing or Unicode form are one label."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+def plain_form(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+name_key = lru_cache(maxsize=1 << 16)(
+    plain_form
+)  # names that differ only in case, spacing or Unicode form are one label
 
 
 def path_key(path: Iterable[str]) -> LabelPath:
@@ -32,4 +36,9 @@ def distinct_paths(paths: Iterable[Sequence[str]], preferred: Iterable[Sequence[
             spellings[key[:level]][name] += count
     best = {node: max(sorted(counts), key=counts.__getitem__) for node, counts in spellings.items()}
     best |= {path_key(node): node[-1] for node in sorted(set(with_ancestors(preferred)))}
-    return [[best[node] for node in with_ancestors([key])] for key in sorted(keys)]
+    return [[best[node] for node in with_ancestors([key])] for key in sorted(keys, key=_natural_order)]
+
+
+def _natural_order(path: LabelPath) -> list[tuple[str, str]]:
+    """10 comes after 2."""
+    return [(re.sub(r"\d+", lambda number: number[0].zfill(20), name), name) for name in path]

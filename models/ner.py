@@ -11,6 +11,7 @@ from .batching import IGNORED_LABEL
 from .config import option
 from .crf import Crf, ScoredRun
 from .entities import EntityConfig, EntityModel, Passage
+from .inheritance import LabelAxes
 from .truncation import Tokens
 from .windowed import WindowedConfig, WindowedModel
 
@@ -55,6 +56,10 @@ class NerModel(EntityModel, WindowedModel):
     def build_head(self) -> Head:
         config = self.config
         return TagHead(self.width, config.entity_types or [], config.head == "crf", config.head_dropout)
+
+    def label_axes(self) -> LabelAxes:
+        tags = self.head.crf.tags
+        return {"classifier.weight": (tags,), "classifier.bias": (tags,), "crf.transitions": (tags, tags)}
 
     def preprocess(self, inputs: Sequence[Any]) -> Tokens:
         passages, tokenizer = [Passage.of(value, self.config) for value in inputs], self.text_tokenizer

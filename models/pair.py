@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from .base import Head, HeadzooModel
 from .config import HeadzooConfig, option
+from .inheritance import LabelAxes
 from .losses import cross_entropy
 from .sentences import pairs_in_context, sentence_spans
 from .truncation import Tokens, tokenize_pairs
@@ -61,6 +62,14 @@ class PairModel(HeadzooModel):
     config_class = PairConfig
     head: PairHead
     texts_per_input = 2
+    summary = "Gives two texts one `label`, and a `score`."
+    example = ("Put the first text here.", "And the second here.")
+
+    def label_names(self) -> list[str]:
+        return self.config.classes or []
+
+    def label_axes(self) -> LabelAxes:
+        return dict.fromkeys(("classifier.weight", "classifier.bias"), (self.label_names(),))
 
     def build_head(self) -> Head:
         config = self.config

@@ -33,6 +33,9 @@ class PathModel(HeadzooModel):
         if config.lexicon_size is not None:
             self.head.lexicon = Lexicon(config.text_config.vocab_size, config.lexicon_size, len(config.paths or []))
 
+    def label_names(self) -> list[str]:
+        return [" / ".join(path) for path in self.config.paths or []]
+
     def set_lexicon(self, lexicon: Lexicon) -> None:
         self.head.lexicon = lexicon.to(self.device)
         self.config.lexicon_size = len(lexicon.idf) - 1

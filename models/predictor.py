@@ -1,19 +1,42 @@
 """What every saved model offers, with or without an encoder."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, ClassVar
 
 from torch import nn
 from transformers import PreTrainedModel
 
 from .batching import in_chunks
+from .card import model_card
 from .config import PredictorConfig
+from .sharing import save_code, upload
 
 
 class Predictor(PreTrainedModel):
     config: PredictorConfig
     config_class: type[PredictorConfig]
     base_model_prefix = "headzoo"
+    # For the card:
+    summary: ClassVar[str]
+    hub_task: ClassVar[str] = "text-classification"
+    example: ClassVar[Any] = "Put your text here."
+
+    def label_names(self) -> list[str]:
+        raise NotImplementedError
+
+    def save_pretrained(self, save_directory: Any, is_main_process: bool = True, *args: Any, **kwargs: Any) -> None:
+        """The stock saver, plus the code that loads the folder where headzoo is not installed."""
+        if is_main_process:
+            save_code(self, Path(save_directory))
+        super().save_pretrained(save_directory, is_main_process, *args, **kwargs)
+
+    def push_to_hub(self, repo_id: str, **options: Any) -> str:  # type: ignore[override]
+        """Upload the model and a card. `options`: private, token, revision, commit_message, create_pr."""
+        with TemporaryDirectory() as folder:
+            self.save_pretrained(folder)
+            return upload(Path(folder), model_card(self), repo_id, **options)
 
     def _init_weights(self, module: nn.Module) -> None:
         # An encoder initialises itself. For the rest the stock scheme will not do: it skips GRUs and buffers.

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from .base import Head, HeadzooModel
 from .config import ENDING_SHARE_HELP, TOKEN_DROPOUT_HELP, TOKEN_SPAN_HELP, HeadzooConfig, option
+from .inheritance import LabelAxes
 from .losses import REGRESSION_LOSSES
 from .rating_heads import OrdinalHead, RatingHead, RegressionHead, SoftmaxHead
 
@@ -30,6 +31,14 @@ class RatingModel(HeadzooModel):
     config: RatingConfig
     config_class = RatingConfig
     head: RatingHead
+    summary = "Gives a text a real `rating` and a `label` on an ordered scale."
+
+    def label_names(self) -> list[str]:
+        return self.config.level_names or [f"{level:g}" for level in self.config.levels or []]
+
+    def label_axes(self) -> LabelAxes:
+        axes = (self.label_names(),)
+        return dict.fromkeys(("output.weight", "output.bias"), axes) if self.config.loss == "cross_entropy" else {}
 
     def build_head(self) -> Head:
         config, levels = self.config, self.config.levels or []

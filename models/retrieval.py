@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -11,6 +11,8 @@ from torch.nn.functional import normalize
 from .base import Head
 from .batching import batches_by_length, drop_tokens, real_tokens
 from .config import TOKEN_DROPOUT_HELP, option
+from .inheritance import LabelAxes, inherit
+from .lexicon import Lexicon
 from .name_head import WINDOW_POOLINGS, NameHead
 from .names import distinct_paths, path_key, with_ancestors
 from .paths import PathConfig, PathModel
@@ -49,11 +51,12 @@ class RetrievalModel(PathModel, WindowedModel):
     config: RetrievalConfig
     config_class = RetrievalConfig
     head: NameHead
+    summary = "Reads a text of any length, and gives its `path` in a tree of labels, and a `score`."
 
     def __init__(self, config: RetrievalConfig) -> None:
-        _set_labels(config, config.paths or [], {})
+        set_labels(config, config.paths or [], {})
         super().__init__(config)
-        self._forget_labels()
+        self.forget()
 
     def build_head(self) -> Head:
         config = self.config
@@ -68,6 +71,9 @@ class RetrievalModel(PathModel, WindowedModel):
             offset_dropout=config.offset_dropout,
             smoothing=config.label_smoothing_factor,
         )
+
+    def label_axes(self) -> LabelAxes:
+        return {"offsets": (self.head.taxonomy.nodes,)}
 
     def preprocess(self, inputs: Sequence[Any]) -> Tokens:
         texts, config = list(map(check_length, self.check_texts(inputs))), self.config
@@ -99,25 +105,23 @@ class RetrievalModel(PathModel, WindowedModel):
         self, paths: Iterable[Sequence[str]], descriptions: Mapping[tuple[str, ...], str] | None = None
     ) -> None:
         """Make these paths predictable, by their names, with no training. `descriptions` may be for old paths too."""
-        old_head, old_paths, config = self.head, self.config.paths or [], self.config
-        _set_labels(config, list(paths), descriptions or {})
-        head = self.build_head().to(self.device).train(self.training)
-        assert isinstance(head, NameHead)
+        config, old_head, old_axes, old_paths = self.config, self.head, self.label_axes(), self.config.paths or []
+        set_labels(config, list(paths), descriptions or {})
+        self.head = head = cast(NameHead, self.build_head().to(self.device).train(self.training))
         head.reset_parameters()
-        state = {name: value for name, value in old_head.state_dict().items() if not name.startswith("lexicon.")}
-        state["offsets"] = _spread(state["offsets"], old_head.taxonomy.nodes, head.taxonomy.nodes)
-        head.load_state_dict(state)
+        axes, paths = self.label_axes(), config.paths or []
         if lexicon := getattr(old_head, "lexicon", None):
-            lexicon.weights = _spread(lexicon.weights.T, old_paths, config.paths or []).T.contiguous()
-            lexicon.log_counts = _spread(lexicon.log_counts, old_paths, config.paths or [])
-            head.lexicon = lexicon
-        self.head = head
-        self._forget_labels()
+            head.lexicon = Lexicon(len(lexicon.slots), len(lexicon.idf) - 1, len(paths)).to(self.device)
+            for each, labels in [(old_axes, old_paths), (axes, paths)]:
+                each |= {"lexicon.weights": (None, labels), "lexicon.log_counts": (labels,)}
+        inherit(old_head, old_axes, head, axes)
+        config.card = {key: value for key, value in (config.card or {}).items() if key != "scores"}  # of fewer labels
+        self.forget()
 
     def _encode(self, input_ids: Tensor, real: Tensor) -> Tensor:
         return self.poolers[0](self.token_states(input_ids, real), real)
 
-    def _forget_labels(self) -> None:
+    def forget(self) -> None:
         self._name_tokens: dict[int, list[int]] = {}  # by node
         self._names_stamp: Any = None  # of the weights that gave all of the head's names
 
@@ -139,9 +143,9 @@ class RetrievalModel(PathModel, WindowedModel):
     def _stamp(self) -> Any:
         """Versions count in-place changes, except those made through `.data`, which the samples catch."""
         weights = [*self.encoder.parameters(), *self.poolers.parameters()]
-        samples = torch.cat([weight.detach().flatten()[::STAMP_STRIDE].float() for weight in weights])
+        samples = [weight.detach().flatten()[::STAMP_STRIDE].float() for weight in weights] or [torch.zeros(0)]
         versions = [(weight.data_ptr(), 0 if weight.is_inference() else weight._version) for weight in weights]
-        return versions, samples.cpu().numpy().tobytes(), self.config.precision
+        return versions, torch.cat(samples).cpu().numpy().tobytes(), self.config.precision
 
     def _tokenize_names(self) -> None:
         described = dict(zip(map(tuple, self.config.paths or []), self.config.descriptions or [], strict=True))
@@ -185,7 +189,7 @@ def _log_odds(logits: Tensor, number: int) -> Tensor:
     return logits[:, number] - logits.index_fill(1, torch.tensor(number, device=logits.device), -torch.inf).logsumexp(1)
 
 
-def _set_labels(
+def set_labels(
     config: RetrievalConfig, paths: Sequence[Sequence[str]], descriptions: Mapping[tuple[str, ...], str]
 ) -> None:
     """Add to the config's labels. They end up sorted, with all ancestors, whatever order they came in."""
@@ -202,11 +206,3 @@ def _set_labels(
     config.paths = nodes
     config.path_counts = [counts.get(path_key(path), 0) for path in nodes]
     config.descriptions = [texts.get(path_key(path), "") for path in nodes]
-
-
-def _spread(values: Tensor, old: Sequence[Sequence[str]], new: Sequence[Sequence[str]]) -> Tensor:
-    """A row for each of `new`: its row of `values` if it is among `old`, else zeros."""
-    numbers = {tuple(path): number for number, path in enumerate(new)}
-    spread = values.new_zeros(len(new), *values.shape[1:])
-    spread[[numbers[tuple(path)] for path in old]] = values
-    return spread

@@ -1,8 +1,7 @@
 """The base of the models that read every token of a text, however long."""
 
-import os
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -32,16 +31,13 @@ class WindowedModel(HeadzooModel):
 
     config: WindowedConfig
 
-    @classmethod
-    def from_encoder(cls, name_or_path: str | os.PathLike[str], **options: Any) -> Self:
-        model = super().from_encoder(name_or_path, **options)
-        config = model.config
-        config.special_counts = special_counts(model.text_tokenizer)
+    def set_up(self) -> None:
+        config = self.config
+        config.special_counts = special_counts(self.text_tokenizer)
         if config.window_overlap is None:
-            config.window_overlap = model.token_limit // 8
-        if config.window_overlap >= model.window_room:
-            raise ValueError(f"window_overlap must be below the {model.window_room} tokens of text in a window")
-        return model
+            config.window_overlap = self.token_limit // 8
+        if config.window_overlap >= self.window_room:
+            raise ValueError(f"window_overlap must be below the {self.window_room} tokens of text in a window")
 
     @property
     def window_room(self) -> int:

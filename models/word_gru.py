@@ -20,6 +20,11 @@ class WordGruConfig(PreTrainedConfig):
     pad_token_id: int = 0
 
 
+def is_word_gru(config: PreTrainedConfig) -> bool:
+    """Not by its class: each folder that is loaded with its own code has its own."""
+    return config.model_type == WordGruConfig.model_type
+
+
 class WordGruModel(PreTrainedModel):
     """Each GRU reads the tokens of its own type, left to right, and skips those that are masked."""
 

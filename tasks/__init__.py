@@ -1,8 +1,6 @@
-"""The registry. A new task is a model file, a task file, a recipe, a sample, and a line here."""
+"""The registry. A new task is a model file, a task file, a recipe, a sample, and a line here and in `models`."""
 
 from typing import Any
-
-from transformers import AutoConfig, AutoModel
 
 from headzoo.tasks.base import Task
 from headzoo.tasks.hierarchy import HierarchyTask
@@ -15,11 +13,6 @@ from headzoo.tasks.retrieval import RetrievalTask
 TASKS: dict[str, Task[Any]] = {
     task.name: task for task in (HierarchyTask(), PairTask(), RetrievalTask(), NerTask(), RatingTask(), FeatureTask())
 }
-
-for _task in TASKS.values():
-    _config_class = _task.model_class.config_class
-    AutoConfig.register(_config_class.model_type, _config_class)
-    AutoModel.register(_config_class, _task.model_class)
 
 
 def task_of(model: object) -> Task[Any]:

@@ -1,8 +1,10 @@
 """What a task tells the shared code: its columns, its labels and its metrics."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import tee
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -13,10 +15,13 @@ from headzoo import samples
 from headzoo.columns import Columns, cell_text, find_columns, missing_column, usual_columns
 from headzoo.defaults import Tuning
 from headzoo.errors import UserError
+from headzoo.files import file_type
+from headzoo.grids import Layout
 from headzoo.models.base import HeadzooModel
 from headzoo.models.config import option
 from headzoo.models.predictor import Predictor
-from headzoo.tables import Row, Source, Table, open_table
+from headzoo.models.windows import check_length
+from headzoo.tables import TABLE_TYPES, Row, Source, Sources, Table, joined, open_lines, open_table
 
 ColumnsT = TypeVar("ColumnsT", bound=Columns)
 USUAL_TEXT_COLUMNS = ("text", "sentence", "document", "content", "review")
@@ -65,7 +70,24 @@ class Task(ABC, Generic[ColumnsT]):
 
     def open(self, source: Source, name: str, columns: ColumnsT) -> Table:
         """Override this to read a format of the task's own."""
-        return open_table(source, name, columns.column_names, columns.backslash_escapes)
+        return open_table(source, name, self.layout(columns))
+
+    def open_all(self, sources: Sources, name: str, columns: ColumnsT) -> Table:
+        """One source, or a list of files."""
+        several = list(sources) if isinstance(sources, list) else [sources]
+        if not several:
+            raise UserError(f"{name}: no file is named")
+        return joined([self.open(source, name, columns) for source in several])
+
+    def layout(self, columns: ColumnsT) -> Layout:
+        asked = {name.strip().casefold() for name in (*(columns.text_columns or ()), *(columns.label_columns or ()))}
+        return Layout(
+            lambda name: name in asked or self.is_usual(name), columns.column_names, columns.backslash_escapes
+        )
+
+    def is_usual(self, column: str) -> bool:
+        """Whether a column with this name, in lower case, needs no flag. Such names show which line is the header."""
+        return column in USUAL_TEXT_COLUMNS or column in self.usual_label_columns
 
     def text_columns(self, table: Table, columns: ColumnsT) -> list[str]:
         if columns.text_columns is not None:
@@ -84,7 +106,7 @@ class Task(ABC, Generic[ColumnsT]):
         names = columns.text_columns or []
         if not any(name in row for name in names):
             raise ValueError(f"no key {names[0]!r}")
-        return "\n".join(filter(None, (cell_text(row.get(name)) for name in names)))
+        return check_length("\n".join(filter(None, (cell_text(row.get(name)) for name in names))))
 
     def input_text(self, value: Any) -> str:
         """An input as one string."""
@@ -97,6 +119,10 @@ class Task(ABC, Generic[ColumnsT]):
     @abstractmethod
     def strata(self, targets: Sequence[Any]) -> list[Any]:
         """A hashable class for each target. The validation split leaves each class at least one training row."""
+
+    def class_counts(self, targets: Sequence[Any]) -> Counter[str]:
+        """For the summary before training."""
+        return Counter(map(str, self.strata(targets)))
 
     def survey(self, rows: Dataset, columns: ColumnsT) -> dict[str, Any]:
         """Defaults for the model's options, from all rows of the training table, in their order."""
@@ -113,6 +139,14 @@ class Task(ABC, Generic[ColumnsT]):
     @abstractmethod
     def label_space(self, targets: Sequence[Any], columns: ColumnsT) -> dict[str, Any]:
         """The fields of the model's config that the training targets determine."""
+
+    def known_targets(self, config: Any) -> list[Any]:
+        """Targets that, between them, have every label of a trained model."""
+        raise NotImplementedError
+
+    def wider_space(self, config: Any, targets: Sequence[Any], columns: ColumnsT) -> dict[str, Any]:
+        """`label_space` for training a model further: it keeps the labels that it has."""
+        return self.label_space([*targets, *self.known_targets(config)], columns)
 
     @abstractmethod
     def encode_targets(self, config: Any, targets: Sequence[Any]) -> list[Any]:
@@ -131,8 +165,8 @@ class Task(ABC, Generic[ColumnsT]):
         return 0
 
     @abstractmethod
-    def score(self, config: Any, predictions: Sequence[dict[str, Any]], targets: Sequence[Any]) -> dict[str, float]:
-        """Metrics of the dicts that `model.predict` returns."""
+    def score(self, config: Any, predictions: Iterable[dict[str, Any]], targets: Iterable[Any]) -> dict[str, float]:
+        """Metrics of the dicts that `model.predict` returns. It reads both streams once, in step."""
 
     def finish(self, model: Any, train: Dataset, validation: Dataset | None, logits: Tensor | None) -> Tensor | None:
         """Fit whatever gradients do not, once training is over.
@@ -149,12 +183,27 @@ class Task(ABC, Generic[ColumnsT]):
         """The same for the words after `--text`."""
         return self.predict_inputs(model, texts, **options)
 
-    def predict_file(self, model: Any, file: str, columns: ColumnsT, **options: Any) -> Predictions:
+    def open_inputs(self, file: str, columns: ColumnsT) -> Table:
+        """`open` for `predict`, which also takes one text a line."""
+        path = Path(file).expanduser()
+        if path.is_file() and file_type(path) not in TABLE_TYPES:
+            return open_lines(path, self.layout(columns), (columns.text_columns or USUAL_TEXT_COLUMNS)[0])
+        return self.open(file, file, columns)
+
+    def predict_files(
+        self, model: Any, files: Sequence[str], columns: ColumnsT, keep: Sequence[str], **options: Any
+    ) -> Predictions:
         """What `headzoo predict --input_file` prints: here one prediction for each row, labelled or not."""
-        table = self.open(file, file, columns)
+        table = joined([self.open_inputs(file, columns) for file in files])
         columns = replace(columns, text_columns=self.text_columns(table, columns))
-        inputs = (value for _, value in table.parse(lambda row: self.read_input(row, columns)))
-        return self.predict_inputs(model, inputs, **options)
+        keep = find_columns(table, keep, "keep_columns") if keep else []
+        inputs, cells = tee(table.parse(lambda row: (self.read_input(row, columns), [row.get(name) for name in keep])))
+        predictions = self.predict_inputs(model, (value for _, (value, _) in inputs), **options)
+        for prediction, (_, (_, kept)) in zip(predictions, cells, strict=True):
+            if isinstance(prediction, dict):
+                names = (f"input_{name}" if name in prediction else name for name in keep)
+                prediction = dict(zip(names, kept, strict=True)) | prediction
+            yield prediction
 
 
 def _usual_column(table: Table, names: Sequence[str], role: str) -> list[str]:

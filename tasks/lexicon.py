@@ -1,7 +1,7 @@
 """Fitting a `Lexicon`: ridge regression on the training rows, then its blend with the head on the validation rows."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -23,7 +23,7 @@ PRIOR_BLEND = (0.75, 0.9, -0.3)
 PRIOR_SPREAD = (0.25, 0.5, 0.5)
 
 
-def fit_lexicon(model: HeadzooModel, inputs: Sequence[Any], labels: Tensor, classes: int) -> Lexicon:
+def fit_lexicon(model: HeadzooModel, inputs: Iterable[Any], labels: Tensor, classes: int) -> Lexicon:
     vocabulary = model.config.text_config.vocab_size
     batches = list(_token_batches(model, inputs))
     in_rows = torch.zeros(vocabulary)
@@ -35,7 +35,7 @@ def fit_lexicon(model: HeadzooModel, inputs: Sequence[Any], labels: Tensor, clas
 
     lexicon = Lexicon(vocabulary, size, classes)
     lexicon.slots[tokens] = torch.arange(1, size + 1)
-    lexicon.idf[1:] = ((1 + len(inputs)) / (1 + in_rows[tokens])).log() + 1
+    lexicon.idf[1:] = ((1 + len(labels)) / (1 + in_rows[tokens])).log() + 1
     counts = labels[labels >= 0].bincount(minlength=classes)
     lexicon.log_counts.copy_((2 * counts).clamp(min=1).log())  # a class without rows counts as half a row
     lexicon.blend.copy_(torch.tensor(PRIOR_BLEND))
@@ -65,7 +65,7 @@ def fit_blend(lexicon: Lexicon, model: HeadzooModel, inputs: Sequence[Any], labe
     return terms @ lexicon.blend
 
 
-def _token_batches(model: HeadzooModel, inputs: Sequence[Any]) -> Iterator[tuple[Tensor, Tensor]]:
+def _token_batches(model: HeadzooModel, inputs: Iterable[Any]) -> Iterator[tuple[Tensor, Tensor]]:
     for chunk in in_chunks(inputs):
         rows = model.preprocess(chunk)["input_ids"]
         ids = model.collate([{"input_ids": row} for row in rows])["input_ids"]

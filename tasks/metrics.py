@@ -1,13 +1,34 @@
 """The base of the tasks' metrics: local `evaluate` modules, which need no network."""
 
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import Any, ClassVar
 
 import datasets
 import evaluate
 
+Counts = Counter[Any]
+CHUNK_ROWS = 4096
+
 
 class LocalMetric(evaluate.Metric):
+    """A metric that follows from counts or sums over rows, so that any number of rows takes the same memory."""
+
     row_types: ClassVar[tuple[Any, ...]]  # what one prediction and one reference may be, as `datasets` features
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**{"keep_in_memory": True} | options)
+
+    def count(self, predictions: Sequence[Any], references: Sequence[Any]) -> Counts:
+        raise NotImplementedError
+
+    def summarize(self, counts: Counts) -> dict[str, float]:
+        raise NotImplementedError
+
+    def _compute(self, predictions: Sequence[Any], references: Sequence[Any], counts_only: bool = False) -> Any:
+        counts = self.count(predictions, references)
+        return counts if counts_only else self.summarize(counts)
 
     def _info(self) -> evaluate.MetricInfo:
         return evaluate.MetricInfo(
@@ -16,6 +37,17 @@ class LocalMetric(evaluate.Metric):
             inputs_description="predictions, references: one of each for every row.",
             features=[datasets.Features(predictions=kind, references=kind) for kind in self.row_types],
         )
+
+
+def score_stream(pairs: Iterable[tuple[Any, Any]], *metrics: LocalMetric) -> dict[str, float]:
+    """`pairs` has a prediction and a reference for each row."""
+    totals: list[Counts] = [Counter() for _ in metrics]
+    stream = iter(pairs)
+    while chunk := list(islice(stream, CHUNK_ROWS)):
+        predictions, references = map(list, zip(*chunk, strict=True))
+        for metric, total in zip(metrics, totals, strict=True):
+            total.update(metric.compute(predictions=predictions, references=references, counts_only=True))
+    return {k: v for metric, total in zip(metrics, totals, strict=True) for k, v in metric.summarize(total).items()}
 
 
 def precision_recall_f1(right: int, given: int, true: int) -> dict[str, float]:

@@ -9,8 +9,6 @@ from headzoo.defaults import Tuning
 from headzoo.models.config import option
 from headzoo.models.names import distinct_paths, path_key, with_ancestors
 from headzoo.models.retrieval import RetrievalConfig, RetrievalModel
-from headzoo.models.windows import check_length
-from headzoo.tables import Row
 from headzoo.tasks.hierarchy.base import PathOptions, Paths, PathTask
 from headzoo.tasks.hierarchy.paths import PathColumns
 from headzoo.tasks.hierarchy.taxonomy_file import read_taxonomy
@@ -25,10 +23,7 @@ class RetrievalTask(PathTask):
     name = "retrieval"
     model_class = RetrievalModel
     predict_options = RetrievalOptions
-    tuning = Tuning(one_epoch_rows=20_000, min_epochs=1)
-
-    def read_input(self, row: Row, columns: PathColumns) -> str:
-        return check_length(super().read_input(row, columns))
+    tuning = Tuning(warmup_rows_a_label=30, one_epoch_rows=20_000, min_epochs=1)
 
     def needs_examples(self, columns: PathColumns) -> bool:
         return columns.taxonomy_file is None
@@ -42,6 +37,15 @@ class RetrievalTask(PathTask):
             "descriptions": [descriptions.get(path_key(path), "") for path in paths],
             "path_counts": [counts[path_key(path)] for path in paths],
         }
+
+    def wider_space(self, config: RetrievalConfig, targets: Sequence[Paths], columns: PathColumns) -> dict[str, Any]:
+        space = super().wider_space(config, targets, columns)
+        keys = list(map(path_key, config.paths or []))
+        counts, texts = (dict(zip(keys, old or [], strict=True)) for old in (config.path_counts, config.descriptions))
+        for number, key in enumerate(map(path_key, space["paths"])):
+            space["path_counts"][number] += counts.get(key, 1) - 1  # a known target was counted as one row
+            space["descriptions"][number] = space["descriptions"][number] or texts.get(key, "")
+        return space
 
     def label_texts(self, config: RetrievalConfig) -> list[str]:
         return [path[-1] for path in config.paths or []]

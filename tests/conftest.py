@@ -1,9 +1,16 @@
 """Tiny encoders and data. No test needs the network."""
 
 import os
+import tempfile
 
-os.environ["HF_HUB_OFFLINE"] = "1"
-os.environ["HF_DATASETS_OFFLINE"] = "1"
+from loopback_hub import TOKEN, Hub
+
+# Before huggingface_hub reads them: no test can reach another host, or a stored login.
+HUB, HOME = Hub(), tempfile.TemporaryDirectory()
+os.environ |= {"HF_ENDPOINT": HUB.url, "HF_HOME": HOME.name, "NO_PROXY": "127.0.0.1", "HF_HUB_DISABLE_XET": "1"}
+os.environ |= {"HF_HUB_OFFLINE": "1", "HF_DATASETS_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+for name in ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_TOKEN_PATH", "HF_HUB_CACHE"):
+    os.environ.pop(name, None)
 
 import json
 import logging
@@ -12,6 +19,7 @@ import pandas as pd
 import pytest
 from tiny import save_encoder
 
+import headzoo
 from headzoo.cli import main
 from headzoo.tasks import TASKS
 
@@ -19,6 +27,26 @@ from headzoo.tasks import TASKS
 @pytest.fixture(scope="session")
 def encoder(tmp_path_factory):
     return save_encoder(tmp_path_factory.mktemp("encoder"), "bert")
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    """The loopback Hub, empty, and logged in to."""
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+    monkeypatch.setenv("HF_HUB_OFFLINE", "0")
+    monkeypatch.setenv("HF_TOKEN", TOKEN)
+    HUB.reset()
+    return HUB
+
+
+@pytest.fixture(scope="session")
+def folders(encoder, tmp_path_factory):
+    """A briefly trained model of each task. Tests must not change them."""
+    root = tmp_path_factory.mktemp("folders")
+    for name, task in TASKS.items():
+        options = {"model_name_or_path": encoder, "freeze_encoder": True, "num_train_epochs": 2, "precision": "fp32"}
+        headzoo.train(name, task.sample_file("train"), output_dir=root / name, **options if task.has_encoder else {})
+    return {name: root / name for name in TASKS}
 
 
 @pytest.fixture

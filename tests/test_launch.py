@@ -1,13 +1,12 @@
 """Real processes: the launcher, and the package installed outside the checkout."""
 
 import json
-import os
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from tiny import run_process
 
 from headzoo.process import usable_cores
 
@@ -15,16 +14,9 @@ ROOT = Path(__file__).parent.parent
 ACCELERATE = Path(sys.executable).with_name("accelerate")
 
 
-def run(*words, cwd, **variables):
-    environment = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"} | variables
-    done = subprocess.run(list(map(str, words)), cwd=cwd, env=environment, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
-
-
 def test_accelerate_launch_trains_and_prints_one_json_object(encoder, tmp_path):
     words = ["train", "hierarchy", "--model_name_or_path", encoder, "--max_steps", 2, "--head_warmup_epochs", 1]
-    scores = json.loads(run(ACCELERATE, "launch", ROOT / "run_task.py", *words, "--bf16", cwd=tmp_path))
+    scores = json.loads(run_process(ACCELERATE, "launch", ROOT / "run_task.py", *words, "--bf16", cwd=tmp_path))
     assert scores["test"]["rows"] == 45 and (tmp_path / "outputs/hierarchy/model.safetensors").is_file()
 
 
@@ -32,17 +24,19 @@ def test_accelerate_launch_trains_and_prints_one_json_object(encoder, tmp_path):
 def test_the_launcher_leaves_every_core_in_use_unless_asked(variables, threads, tmp_path):
     script = "import torch, headzoo.process as p; p.configure_process(); print(torch.get_num_threads())"
     (tmp_path / "threads.py").write_text(script)
-    assert int(run(ACCELERATE, "launch", "threads.py", cwd=tmp_path, **variables)) == threads
+    assert int(run_process(ACCELERATE, "launch", "threads.py", cwd=tmp_path, **variables)) == threads
 
 
 def test_the_wheel_trains_outside_the_checkout(encoder, tmp_path):
     ignored = shutil.ignore_patterns(".*", "outputs", "build", "dist", "*.egg-info", "__pycache__")
     source = shutil.copytree(ROOT, tmp_path / "source", symlinks=True, ignore=ignored)
-    run(
+    run_process(
         sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, source, cwd=tmp_path
     )  # through the sdist
     site = tmp_path / "site"
-    run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", site, *tmp_path.glob("*.whl"), cwd=tmp_path)
+    run_process(
+        sys.executable, "-m", "pip", "install", "--no-deps", "--target", site, *tmp_path.glob("*.whl"), cwd=tmp_path
+    )
     shutil.rmtree(source)
     assert {path.name.split("-")[0] for path in site.iterdir()} == {"bin", "headzoo"}
 
@@ -52,5 +46,5 @@ def test_the_wheel_trains_outside_the_checkout(encoder, tmp_path):
         "assert all(file.startswith(sys.argv[1]) for file in files), files"
     )
     words = ["train", "hierarchy", "--model_name_or_path", encoder, "--freeze_encoder", "--max_steps", 2]
-    scores = json.loads(run(sys.executable, "-c", script, site, *words, cwd=tmp_path, PYTHONPATH=str(site)))
+    scores = json.loads(run_process(sys.executable, "-c", script, site, *words, cwd=tmp_path, PYTHONPATH=str(site)))
     assert scores["test"]["rows"] == 45 and (site / "bin" / "headzoo").is_file()

@@ -158,7 +158,7 @@ def test_a_word_list_carries_over_to_words_that_training_never_saw(group, tmp_pa
     file.unlink()
     model = AutoModel.from_pretrained(tmp_path / "out")
     assert [found(row) for row in model.predict(["in Rio Alta", "in rio now"])] == [[("Rio Alta", "LOC")], []]
-    assert {path.suffix for path in (tmp_path / "out").iterdir()} == {".json", ".safetensors", ".yaml"}
+    assert {path.suffix for path in (tmp_path / "out").iterdir()} == {".json", ".safetensors", ".yaml", ".py", ".md"}
 
 
 def test_saved_weights_are_scikit_learns(tmp_path):

@@ -144,7 +144,8 @@ def test_a_json_key_may_first_appear_late(tmp_path):
 
 def test_an_empty_text_is_still_an_input(tmp_path):
     echo = SimpleNamespace(iter_predictions=list)
-    assert TASK.predict_file(echo, written(tmp_path, "a.csv", "text\na\n\nb\n"), PathColumns()) == ["a", "", "b"]
+    file = written(tmp_path, "a.csv", "text\na\n\nb\n")
+    assert list(TASK.predict_files(echo, [file], PathColumns(), [])) == ["a", "", "b"]
 
 
 def test_rows_without_a_label_are_reported(tmp_path, caplog, monkeypatch):
@@ -161,7 +162,6 @@ def test_rows_without_a_label_are_reported(tmp_path, caplog, monkeypatch):
         ("a.csv", "text,label\ncafé,A\n".encode() + b"caf\xe9,B", "a.csv: not UTF-8 text"),
         ("a.csv", "text,label\n", "no row has a label"),
         ("a.csv", "text,label\n,A\n,B\n", "no row has a text"),
-        ("a.csv", "text;label\na;A\n", "with commas in a .csv file"),
         ("a.csv", 'text,label\n"a\nb",A\nc,d,B\n', "a.csv, line 4: 3 cells, but the header has 2"),
         ("a.csv", 'text,label\na,A\n"b,B\nc,C\n', "a.csv, line 3: a quote is not closed"),
         ("a.csv", "text,l1,l2,l3\na,A,b,c\nb,A,,c\n", "a.csv, line 3: a gap .* level 2 is empty"),
@@ -173,11 +173,12 @@ def test_rows_without_a_label_are_reported(tmp_path, caplog, monkeypatch):
         ("a.csv.gz", gzip.compress(b"text,label\na,A\n")[:-9], "a.csv.gz: cannot be read"),
         ("a.parquet", "text", "a.parquet: cannot be read"),
         ("a.jsonl", '{"text": "a", "label": "A"}\n{"text": \n', "a.jsonl, line 2: not one JSON object"),
-        ("a.jsonl", "[1]\n", "line 1: expected one JSON object a line, not a list"),
+        ("a.jsonl", "[1]\n", "row 1: expected a JSON object, not 1"),
         ("a.jsonl", '{"text": "a", "label": [[["A"]]]}\n', "line 1: expected text, found a list"),
         ("a.jsonl", '{"text": "a", "label": "A"}\n{"txet": "b", "label": "B"}\n', "line 2: no key 'text'"),
         ("a.jsonl", '{"text": "\\ud83d", "label": "A"}\n', "line 1: .*surrogates"),
-        ("a.xlsx", "", "unknown file type"),
+        ("a.xlsx", "", "not an Excel workbook"),
+        ("a.xls", "", "unknown file type"),
     ],
 )
 def test_a_bad_file_is_named_with_its_row_and_cause(name, content, message, tmp_path):

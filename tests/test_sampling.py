@@ -6,6 +6,7 @@ from collections import Counter
 
 import pandas as pd
 import pytest
+from tiny import sample_frame
 
 import headzoo
 from headzoo.options import make_settings
@@ -25,8 +26,7 @@ def split(rows, task="pair", **options):
 
 @pytest.mark.parametrize("task", TASKS)
 def test_any_task_splits_by_a_group_column(task):
-    table = TASKS[task].open(TASKS[task].sample_file("train"), "sample", TASKS[task].columns_class())
-    rows = pd.DataFrame(row | {"Shop": number % 23} for number, (_, row) in enumerate(table.rows))
+    rows = sample_frame(task).assign(Shop=lambda frame: frame.index % 23)
     splits = split(rows, task, group_column="shop")
     train, validation = (set(rows.Shop[part["row"][:]]) for part in (splits.train, splits.validation))
     assert validation and not train & validation and len(train | validation) == 23

@@ -51,8 +51,9 @@ def test_each_task_trains_on_its_sample_and_reloads(task, tuning):
         "tokenizer_config.json",
         "recipe.yaml",
         "metrics.json",
+        "README.md",
     }
-    assert {path.name for path in tuning["output_dir"].iterdir()} == files
+    assert {path.name for path in tuning["output_dir"].iterdir() if not path.match("headzoo_*.py")} == files
 
 
 @pytest.mark.parametrize("head", HEADS)

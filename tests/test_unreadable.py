@@ -1,20 +1,17 @@
 """Stopping when the tokenizer cannot read the texts."""
 
-import pandas as pd
 import pytest
-from tiny import ENCODER_TASKS
+from tiny import ENCODER_TASKS, sample_frame
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
 
 import headzoo
 from headzoo.encoders import unreadable_share
-from headzoo.tasks import TASKS
 
 
 @pytest.mark.parametrize("task", ENCODER_TASKS)
 def test_chinese_through_an_english_encoder_stops_and_names_another(task, quick):
-    table = TASKS[task].open(TASKS[task].sample_file("train"), "sample", TASKS[task].columns_class())
-    rows = pd.DataFrame(row for _, row in table.rows)
+    rows = sample_frame(task)
     if "tokens" in rows:
         rows["tokens"] = [["我的 card 被扣了两次款"] * len(words) for words in rows.tokens]
     for column in {"text", "sentence1", "sentence2"} & set(rows):

@@ -1,7 +1,11 @@
 """Builders of tiny, seeded encoders and models."""
 
+import os
 import re
+import subprocess
 
+import pandas as pd
+import pytest
 import torch
 from transformers import AutoConfig, AutoModel, BertTokenizer
 
@@ -64,6 +68,32 @@ def tiny_model(encoder, **options):
         for parameter in model.head.parameters():
             parameter += 0.05 * torch.randn_like(parameter)
     return model
+
+
+def inputs_of(task):
+    texts = ["Ada Quillfeather moved to Lisbon.", *TEXTS]
+    return [list(pair) for pair in zip(texts, texts[::-1], strict=True)] if task == "pair" else texts
+
+
+def sample_frame(task, split="train"):
+    table = TASKS[task].open(TASKS[task].sample_file(split), "sample", TASKS[task].columns_class())
+    return pd.DataFrame(row for _, row in table.rows)
+
+
+def close_to(value, tolerance=1e-4):
+    """Predictions, with every float approximate."""
+    if isinstance(value, dict):
+        return {key: close_to(item, tolerance) for key, item in value.items()}
+    if isinstance(value, list):
+        return [close_to(item, tolerance) for item in value]
+    return pytest.approx(value, abs=tolerance) if isinstance(value, float) else value
+
+
+def run_process(*words, cwd, **variables):
+    environment = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"} | variables
+    done = subprocess.run(list(map(str, words)), cwd=cwd, env=environment, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr[-3000:]
+    return done.stdout
 
 
 def batch_of(model, inputs):

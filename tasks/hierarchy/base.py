@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,10 +15,11 @@ from headzoo.models.config import option
 from headzoo.models.losses import label_shares
 from headzoo.models.names import LabelPath, distinct_paths, path_key, with_ancestors
 from headzoo.models.paths import PathConfig, PathModel
+from headzoo.storage import values
 from headzoo.tables import Row, Table
 from headzoo.tasks.base import THRESHOLD_HELP, RankOptions, Task
-from headzoo.tasks.hierarchy.paths import PathColumns, path_columns, read_paths
-from headzoo.tasks.hierarchy.taxonomy_file import read_taxonomy
+from headzoo.tasks.hierarchy.paths import PathColumns, names_level_columns, path_columns, read_paths
+from headzoo.tasks.hierarchy.taxonomy_file import MAX_LABELS, read_taxonomy
 from headzoo.tasks.lexicon import fit_blend, fit_lexicon
 
 log = logging.getLogger(__name__)
@@ -39,6 +40,12 @@ class PathTask(Task[PathColumns]):
 
     def label_columns(self, table: Table, columns: PathColumns) -> list[str]:
         return path_columns(table, columns)
+
+    def is_usual(self, column: str) -> bool:
+        return super().is_usual(column) or names_level_columns([column])
+
+    def class_counts(self, targets: Sequence[Paths]) -> Counter[str]:
+        return Counter(" > ".join(path_key(path)) for target in targets for path in target)
 
     def read_target(self, row: Row, columns: PathColumns) -> Paths | None:
         return read_paths([row.get(column) for column in columns.label_columns or []], columns) or None
@@ -77,6 +84,8 @@ class PathTask(Task[PathColumns]):
         )
         if len(paths) < 2:
             raise ValueError(f"the only label is {paths[0]}; a model needs at least two")
+        if len(paths) > MAX_LABELS:
+            raise ValueError(f"there are {len(paths):,} paths, and the limit is {MAX_LABELS:,}")
         depth = max(map(len, paths))
         log.info("%d paths, to depth %d, such as %s", len(paths), depth, paths[0])
         if depth == 1:
@@ -86,16 +95,26 @@ class PathTask(Task[PathColumns]):
             )
         return paths, {path_key(path): text for path, text in described.items() if text}
 
+    def known_targets(self, config: PathConfig) -> list[Paths]:
+        return [[path] for path in config.paths or []]
+
+    def wider_space(self, config: Any, targets: Sequence[Paths], columns: PathColumns) -> dict[str, Any]:
+        return super().wider_space(config, targets, columns) | (
+            {"threshold": UNTUNED_THRESHOLD} if config.threshold else {}
+        )
+
     def encode_targets(self, config: PathConfig, targets: Sequence[Paths]) -> list[Any]:
         numbers = {path_key(path): number for number, path in enumerate(config.paths or [])}
         rows = [[numbers.get(path_key(path), IGNORED_LABEL) for path in target] for target in targets]
         return [row[0] for row in rows] if config.threshold is None else rows
 
-    def score(self, config: Any, predictions: Sequence[dict[str, Any]], targets: Sequence[Paths]) -> dict[str, float]:
-        from headzoo.tasks.hierarchy.metrics import score_paths  # `evaluate` is slow to import; `predict` needs none
+    def score(self, config: Any, predictions: Iterable[dict[str, Any]], targets: Iterable[Paths]) -> dict[str, float]:
+        from headzoo.tasks.hierarchy.metrics import NodeF1, PathAccuracy  # `evaluate` is slow to import
+        from headzoo.tasks.metrics import score_stream
 
-        given = [row.get("paths", [row["path"]]) for row in predictions]
-        return score_paths(*([list(map(path_key, paths)) for paths in rows] for rows in (given, targets)))
+        given = (row.get("paths", [row["path"]]) for row in predictions)
+        keys = ((list(map(path_key, paths)) for paths in rows) for rows in (given, targets))
+        return score_stream(zip(*keys, strict=True), PathAccuracy(), NodeF1())
 
     def finish(
         self, model: PathModel, train: Dataset, validation: Dataset | None, logits: Tensor | None
@@ -107,7 +126,7 @@ class PathTask(Task[PathColumns]):
 
         if config.lexicon and getattr(config, "head", "tree") == "tree":
             log.info("Fitting the lexicon")
-            lexicon = fit_lexicon(model, train["input"][:], labels(train), len(config.paths or []))
+            lexicon = fit_lexicon(model, values(train, "input"), labels(train), len(config.paths or []))
             if validation is not None and logits is not None:
                 logits = fit_blend(lexicon, model, validation["input"][:], labels(validation), logits)
             model.set_lexicon(lexicon)

@@ -6,10 +6,9 @@ from statistics import fmean
 from typing import Any
 
 import datasets
-import evaluate
 
 from headzoo.models.names import LabelPath, with_ancestors
-from headzoo.tasks.metrics import LocalMetric
+from headzoo.tasks.metrics import Counts, LocalMetric
 
 PATH = datasets.List(datasets.Value("string"))
 
@@ -24,21 +23,18 @@ class PathAccuracy(LocalMetric):
 
     row_types = (PATH, datasets.List(PATH))
 
-    def _compute(self, predictions: Sequence[Any], references: Sequence[Any]) -> dict[str, float]:
-        pairs = list(_as_sets(predictions, references))
-        levels = {
-            f"level_{level}_accuracy": fmean(
-                {path[:level] for path in given} == {path[:level] for path in true}
-                for given, true in pairs
-                if max(map(len, true)) >= level
-            )
-            for level in range(1, max(len(path) for _, true in pairs for path in true) + 1)
-        }
-        return {
-            "path_accuracy": fmean(given == true for given, true in pairs),
-            **levels,
-            "mean_level_accuracy": fmean(levels.values()),
-        }
+    def count(self, predictions: Sequence[Any], references: Sequence[Any]) -> Counts:
+        """By (level, whether right); level 0 is the whole path."""
+        return Counter(
+            (level, {path[: level or None] for path in given} == {path[: level or None] for path in true})
+            for given, true in _as_sets(predictions, references)
+            for level in range(max(map(len, true)) + 1)
+        )
+
+    def summarize(self, counts: Counts) -> dict[str, float]:
+        whole, *shares = (counts[n, True] / (counts[n, True] + counts[n, False]) for n in range(max(counts)[0] + 1))
+        levels = {f"level_{level}_accuracy": share for level, share in enumerate(shares, 1)}
+        return {"path_accuracy": whole, **levels, "mean_level_accuracy": fmean(shares)}
 
 
 class NodeF1(LocalMetric):
@@ -46,19 +42,17 @@ class NodeF1(LocalMetric):
 
     row_types = PathAccuracy.row_types
 
-    def _compute(self, predictions: Sequence[Any], references: Sequence[Any]) -> dict[str, float]:
-        right: Counter[LabelPath] = Counter()
-        mentions: Counter[LabelPath] = Counter()
+    def count(self, predictions: Sequence[Any], references: Sequence[Any]) -> Counts:
+        counts: Counts = Counter()
         for pair in _as_sets(predictions, references):
             predicted, true = (set(with_ancestors(paths)) for paths in pair)
-            right.update(predicted & true)
-            mentions.update([*predicted, *true])
+            counts.update(("right", node) for node in predicted & true)
+            counts.update(("named", node) for node in (*predicted, *true))
+        return counts
+
+    def summarize(self, counts: Counts) -> dict[str, float]:
+        nodes = [(counts["right", node], count) for (kind, node), count in counts.items() if kind == "named"]
         return {
-            "micro_f1": 2 * right.total() / mentions.total(),
-            "macro_f1": fmean(2 * right[node] / count for node, count in mentions.items()),
+            "micro_f1": 2 * sum(right for right, _ in nodes) / sum(named for _, named in nodes),
+            "macro_f1": fmean(2 * right / named for right, named in nodes),
         }
-
-
-def score_paths(predictions: Sequence[Any], references: Sequence[Any]) -> dict[str, float]:
-    metrics = evaluate.combine([PathAccuracy(keep_in_memory=True), NodeF1(keep_in_memory=True)])
-    return metrics.compute(predictions=predictions, references=references)

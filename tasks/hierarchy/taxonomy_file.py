@@ -10,9 +10,10 @@ from typing import Any
 
 from headzoo.columns import cell_text, usual_columns
 from headzoo.errors import UserError
-from headzoo.files import file_type, read_lines
+from headzoo.files import file_type, read_lines, read_text
+from headzoo.grids import Layout, read_delimited
 from headzoo.models.names import LabelPath, name_key
-from headzoo.tables import Table, open_table
+from headzoo.tables import MAX_JSON_ARRAY, TABLE_TYPES, Table, open_table
 from headzoo.tasks.hierarchy.paths import MAX_DEPTH, PathColumns, names_level_columns, path_columns, read_path
 
 MAX_LABELS = 200_000
@@ -41,17 +42,18 @@ def read_taxonomy(file: str, columns: PathColumns) -> dict[LabelPath, str]:
 
 
 def _entries(path: Path, columns: PathColumns) -> Entries:
-    if file_type(path) in (".csv", ".jsonl", ".ndjson", ".parquet"):
-        return _table(open_table(path, str(path)), columns)
+    layout = Layout(lambda name: name in ("parent", "child", "description") or names_level_columns([name]))
+    if file_type(path) in TABLE_TYPES - {".tsv", ".json"}:
+        return _table(open_table(path, str(path), layout), columns)
     if file_type(path) == ".json":
         try:
-            return _json(path, json.loads("".join(read_lines(path))), ())
+            return _json(path, json.loads(read_text(path, MAX_JSON_ARRAY)), ())
         except (json.JSONDecodeError, RecursionError) as error:
             raise UserError(f"{path}: not valid JSON: {error}") from error
     lines = [(f"line {number}", line.rstrip()) for number, line in enumerate(read_lines(path), 1) if line.strip()]
     header = [name_key(cell) for cell in lines[0][1].split("\t")] if lines else []
     if header[:2] == ["parent", "child"] or names_level_columns([cell for cell in header if cell != "description"]):
-        return _table(open_table(path, str(path)), columns)
+        return _table(Table(str(path), *read_delimited(path, layout)), columns)
     if any(line[0].isspace() for _, line in lines):
         return _indented(path, lines)
     if any("\t" in line for _, line in lines):

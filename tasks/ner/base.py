@@ -4,7 +4,7 @@ import logging
 import os
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -12,13 +12,13 @@ from typing import Any, TypeVar
 
 from headzoo.columns import Columns, cell_list, cell_text, find_columns, usual_columns
 from headzoo.errors import UserError
-from headzoo.files import file_type, read_lines
+from headzoo.files import file_type
 from headzoo.models.config import option
 from headzoo.models.entities import EntityConfig, Passage
 from headzoo.models.names import distinct_paths, name_key
 from headzoo.models.tags import Run, run_tags, tag_names
 from headzoo.models.windows import check_length
-from headzoo.tables import DELIMITED, READERS, Row, Source, Table
+from headzoo.tables import TABLE_TYPES, Row, Source, Table, joined, open_lines, visible_files
 from headzoo.tasks.base import USUAL_TEXT_COLUMNS, Predictions, PredictOptions, Task
 from headzoo.tasks.ner.conll import DOCUMENT, conll_block, is_conll, read_conll
 from headzoo.tasks.ner.labels import are_spans, span_entities, tagged_entities
@@ -49,13 +49,20 @@ class EntityTask(Task[ColumnsT]):
 
     def open(self, source: Source, name: str, columns: ColumnsT) -> Table:
         path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
-        if path and path.is_file() and file_type(path) != ".parquet":
-            if is_conll(path):
-                text, label = (columns.text_columns or WORD_COLUMNS)[0], (columns.label_columns or ["tags"])[0]
-                return read_conll(path, [text, POS_COLUMNS[0], label])
-            if file_type(path) not in (*DELIMITED, *READERS):
-                raise UserError(f"{path}: not CoNLL columns, whose lines end in a tag such as O or B-PER, nor a table")
+        if path and path.is_dir() and (files := visible_files(path)) and all(map(_holds_conll, files)):
+            return joined([EntityTask.open(self, file, name, columns) for file in files])
+        if path and _holds_conll(path):
+            text, label = (columns.text_columns or WORD_COLUMNS)[0], (columns.label_columns or ["tags"])[0]
+            return read_conll(path, [text, POS_COLUMNS[0], label])
+        if path and path.is_file() and file_type(path) not in (*TABLE_TYPES, ".txt"):
+            raise UserError(f"{path}: not CoNLL columns, whose lines end in a tag such as O or B-PER, nor a table")
         return super().open(source, name, columns)
+
+    def is_usual(self, column: str) -> bool:
+        return super().is_usual(column) or column in WORD_COLUMNS
+
+    def class_counts(self, targets: Sequence[Target]) -> Counter[str]:
+        return Counter(name_key(entity["type"]) for target in targets for entity in target["entities"])
 
     def text_columns(self, table: Table, columns: ColumnsT) -> list[str]:
         """Words and raw text can stand in for each other, so a model takes whichever a file has."""
@@ -116,7 +123,6 @@ class EntityTask(Task[ColumnsT]):
         types = [kind for [kind] in distinct_paths([e["type"]] for target in targets for e in target["entities"])]
         if not 0 < len(types) <= MAX_TYPES:
             raise ValueError(f"the training rows have {len(types)} types of entity; a model takes 1 to {MAX_TYPES}")
-        log.info("Types of entity: %s", ", ".join(types))
         space = {"entity_types": types} | learn_splitting([t["words"] for t in targets if t["words"] is not None])
         config, inexact = EntityConfig(**space), []
         for target in (target for target in targets if target["words"] is None):
@@ -129,6 +135,10 @@ class EntityTask(Task[ColumnsT]):
                 "%d entities, such as %r, cut a word: the model learns the whole word", len(inexact), inexact[0]
             )
         return space
+
+    def known_targets(self, config: EntityConfig) -> list[Target]:
+        entities = ({"start": 0, "end": 1, "type": kind} for kind in config.entity_types or [])
+        return [{"text": "a", "words": None, "entities": [entity]} for entity in entities]
 
     def encode_targets(self, config: EntityConfig, targets: Sequence[Target]) -> list[list[int]]:
         """A type that the model lacks is outside any entity."""
@@ -148,9 +158,10 @@ class EntityTask(Task[ColumnsT]):
         return rows
 
     def score(
-        self, config: EntityConfig, predictions: Sequence[dict[str, Any]], targets: Sequence[Target]
+        self, config: EntityConfig, predictions: Iterable[dict[str, Any]], targets: Iterable[Target]
     ) -> dict[str, float]:
-        from headzoo.tasks.ner.metrics import EntityScores  # `evaluate` is slow to import; `predict` needs none
+        from headzoo.tasks.metrics import score_stream  # `evaluate` is slow to import; `predict` needs none
+        from headzoo.tasks.ner.metrics import EntityScores
 
         spelling = {name_key(kind): kind for kind in config.entity_types or []}
 
@@ -162,19 +173,22 @@ class EntityTask(Task[ColumnsT]):
                 for e in items
             ]
 
-        return EntityScores(keep_in_memory=True).compute(
-            predictions=[entities(p["entities"], "entity_group", t) for p, t in zip(predictions, targets, strict=True)],
-            references=[entities(target["entities"], "type", target) for target in targets],
-        )
+        rows = zip(predictions, targets, strict=True)
+        pairs = ((entities(p["entities"], "entity_group", t), entities(t["entities"], "type", t)) for p, t in rows)
+        return score_stream(pairs, EntityScores())
 
     def predict_inputs(self, model: Any, inputs: Any, conll: bool = False, **options: Any) -> Predictions:
         if not conll:
             return super().predict_inputs(model, inputs, **options)
         return (conll_block(row["words"], row["tags"]) for row in model.iter_predictions(inputs, tags=True))
 
-    def predict_file(self, model: Any, file: str, columns: ColumnsT, **options: Any) -> Predictions:
-        """A file that is neither CoNLL nor a table has one raw text a line."""
+    def open_inputs(self, file: str, columns: ColumnsT) -> Table:
         path = Path(file).expanduser()
-        if path.is_file() and file_type(path) not in {*DELIMITED, *READERS} - {".txt"} and not is_conll(path):
-            return self.predict_inputs(model, (line.removesuffix("\n") for line in read_lines(path)), **options)
-        return super().predict_file(model, file, columns, **options)
+        if not path.is_file() or file_type(path) in TABLE_TYPES or _holds_conll(path):
+            return self.open(file, file, columns)
+        names = [name for name in columns.text_columns or () if name_key(name) not in WORD_COLUMNS]
+        return self.open(open_lines(path, self.layout(columns), (names or USUAL_TEXT_COLUMNS)[0]), file, columns)
+
+
+def _holds_conll(path: Path) -> bool:
+    return path.is_file() and file_type(path) not in (".parquet", ".xlsx") and is_conll(path)

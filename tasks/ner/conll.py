@@ -6,7 +6,7 @@ from itertools import groupby, islice
 from pathlib import Path
 
 from headzoo.errors import UserError
-from headzoo.files import file_type, read_lines
+from headzoo.files import file_type, read_lines, read_text
 from headzoo.tables import Row, Table
 from headzoo.tasks.ner.labels import TAG, read_tag
 
@@ -31,6 +31,8 @@ def is_conll(path: Path) -> bool:
     """By its name, or because its first lines end in tags."""
     if file_type(path) == ".conll":
         return True
+    if file_type(path) in (".json", ".jsonl") and read_text(path, 100, whole=False).lstrip()[:1] in "[{":
+        return False  # an array may be one line, and longer than a line may be
     rows = list(islice((cells for _, cells in _lines(path) if cells), SHOWN_LINES))
     tagged = [cells[0] == DOCUMENT_START or (len(cells) > 1 and TAG.fullmatch(cells[-1])) for cells in rows]
     return bool(rows and tagged[0] and 2 * sum(map(bool, tagged)) > len(rows))
@@ -59,7 +61,7 @@ def read_conll(path: Path, names: Sequence[str]) -> Table:
             if is_sentence:
                 checked = [check(*line) for line in block]
                 row: Row = {name: [cells[place] for cells in checked] for name, place in places.items()}
-                yield f"line {block[0][0]}", row | {DOCUMENT: document}
+                yield f"line {block[0][0]}", row | {DOCUMENT: f"{path.name} {document}"}
             else:
                 document += any(cells for _, cells in block)
 

@@ -4,7 +4,7 @@ import logging
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,18 +16,21 @@ from torch import Tensor
 from headzoo.columns import Columns, cell_name, cell_text, find_columns, missing_column, usual_columns
 from headzoo.defaults import Tuning
 from headzoo.errors import UserError
-from headzoo.files import file_type, read_lines
+from headzoo.files import MAX_LINE, file_type, read_text
 from headzoo.models.batching import IGNORED_LABEL
 from headzoo.models.config import option
 from headzoo.models.names import distinct_paths, name_key
 from headzoo.models.pair import PairConfig, PairModel
-from headzoo.tables import Row, Source, Table
+from headzoo.models.windows import check_length
+from headzoo.storage import values
+from headzoo.tables import Row, Source, Table, visible_files
 from headzoo.tasks.base import CONTEXT_HELP, THRESHOLD_HELP, Predictions, RankOptions, Task
 from headzoo.tasks.pair.hansard import read_hansard
 from headzoo.tasks.pair.running_text import is_running_text, with_context
 from headzoo.tasks.pair.thresholds import calibrate, tune_thresholds
 
 log = logging.getLogger(__name__)
+MAX_CLASSES = 1000
 USUAL_PAIRS = (
     *((f"{stem}{join}1", f"{stem}{join}2") for stem in ("sentence", "text", "question") for join in ("", "_", " ")),
     *((f"{stem}_a", f"{stem}_b") for stem in ("sentence", "text")),
@@ -60,13 +63,16 @@ class PairTask(Task[PairColumns]):
 
     def open(self, source: Source, name: str, columns: PairColumns) -> Table:
         path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
-        if path and (path.is_dir() or file_type(path) == ".xml"):
+        if path and any(file_type(file) == ".xml" for file in (visible_files(path) if path.is_dir() else [path])):
             table = read_hansard(path)
         else:
             table = super().open(source, name, columns)
         if not columns.context_sentences:
             return table
         return with_context(table, self.text_columns(table, columns), columns.context_sentences)
+
+    def is_usual(self, column: str) -> bool:
+        return super().is_usual(column) or any(column in pair for pair in USUAL_PAIRS)
 
     def text_columns(self, table: Table, columns: PairColumns) -> list[str]:
         names: Sequence[str] | None = columns.text_columns
@@ -82,7 +88,7 @@ class PairTask(Task[PairColumns]):
     def read_input(self, row: Row, columns: PairColumns) -> list[str]:
         if missing := [name for name in columns.text_columns or [] if name not in row]:
             raise ValueError(f"no key {missing[0]!r}")
-        return [cell_text(row[name]) for name in columns.text_columns or []]
+        return [check_length(cell_text(row[name])) for name in columns.text_columns or []]
 
     def read_target(self, row: Row, columns: PairColumns) -> str | None:
         name = cell_name(row.get((columns.label_columns or [""])[0]))
@@ -95,18 +101,22 @@ class PairTask(Task[PairColumns]):
         return {"running_text": self.in_sequence(rows, columns)}
 
     def in_sequence(self, rows: Dataset, columns: PairColumns) -> bool:
-        return columns.context_sentences > 0 or is_running_text(rows["input"][:])
+        return columns.context_sentences > 0 or is_running_text(values(rows, "input"))
 
     def label_space(self, targets: Sequence[str], columns: PairColumns) -> dict[str, Any]:
         classes = [name for [name] in distinct_paths([target] for target in targets)]
         if len(classes) < 2:
             raise ValueError(f"every training row has the label {classes[0]!r}; a model needs at least two")
-        if all(name.isdecimal() for name in classes):
-            classes.sort(key=int)
+        if len(classes) > MAX_CLASSES:
+            raise ValueError(
+                f"there are {len(classes):,} classes, and the limit is {MAX_CLASSES:,}: is it the label column?"
+            )
         by_key = Counter(map(name_key, targets))
         counts = [by_key[name_key(name)] for name in classes]
-        log.info("Classes: %s", ", ".join(f"{name} {count}" for name, count in zip(classes[:20], counts, strict=False)))
         return {"classes": classes, "class_counts": counts}
+
+    def known_targets(self, config: PairConfig) -> list[str]:
+        return config.classes or []
 
     def encode_targets(self, config: PairConfig, targets: Sequence[str]) -> list[int]:
         numbers = {name_key(name): number for number, name in enumerate(config.classes or [])}
@@ -116,16 +126,17 @@ class PairTask(Task[PairColumns]):
         return config.majority_ratio if config.tune_threshold else 0
 
     def score(
-        self, config: PairConfig, predictions: Sequence[dict[str, Any]], targets: Sequence[str]
+        self, config: PairConfig, predictions: Iterable[dict[str, Any]], targets: Iterable[str]
     ) -> dict[str, float]:
-        from headzoo.tasks.pair.metrics import ClassScores  # `evaluate` is slow to import; `predict` needs none
+        from headzoo.tasks.metrics import score_stream  # `evaluate` is slow to import; `predict` needs none
+        from headzoo.tasks.pair.metrics import ClassScores
 
         classes = config.classes or []
-        spelling = {name_key(name): name for name in (*targets, *classes)}
-        return ClassScores(keep_in_memory=True).compute(
-            predictions=[row["label"] for row in predictions],
-            references=[spelling[name_key(target)] for target in targets],
-            pair=[classes[config.rarest], classes[1 - config.rarest]] if len(classes) == 2 else None,
+        spelling = {name_key(name): name for name in classes}
+        rows = zip(predictions, targets, strict=True)
+        return score_stream(
+            ((row["label"], spelling.setdefault(name_key(target), target)) for row, target in rows),
+            ClassScores([classes[config.rarest], classes[1 - config.rarest]] if len(classes) == 2 else None),
         )
 
     def finish(
@@ -150,11 +161,23 @@ class PairTask(Task[PairColumns]):
             raise UserError(f"--text takes texts two by two, or one transcript, not {len(texts)} texts")
         return model.iter_predictions(zip(texts[::2], texts[1::2], strict=True), **options)
 
-    def predict_file(self, model: PairModel, file: str, columns: PairColumns, **options: Any) -> Predictions:
-        """A .txt file is a transcript, unless it starts with a header that names the texts."""
-        path = Path(file).expanduser()
-        if model.config.running_text and file_type(path) == ".txt":
-            header = {name_key(cell) for cell in next(read_lines(path), "").split("\t")}
-            if not header & set(map(name_key, columns.text_columns or [])):
-                return model.predict("".join(read_lines(path, newline="")), **options)
-        return super().predict_file(model, file, columns, **options)
+    def open_inputs(self, file: str, columns: PairColumns) -> Table:
+        if file_type(Path(file)) in ("", ".txt") and Path(file).is_file():
+            return self.open(super().open_inputs(file, columns), file, columns)
+        return self.open(file, file, columns)
+
+    def predict_files(
+        self, model: PairModel, files: Sequence[str], columns: PairColumns, keep: Sequence[str], **options: Any
+    ) -> Predictions:
+        """A file of plain lines is a transcript."""
+        path = Path(files[0]).expanduser()
+        is_plain = (
+            path.is_file()
+            and file_type(path) in ("", ".txt")
+            and len(super().open_inputs(files[0], columns).columns) == 1
+        )
+        if not (model.config.running_text and is_plain):
+            return super().predict_files(model, files, columns, keep, **options)
+        if keep or len(files) > 1:
+            raise UserError(f"{path} is a transcript: it has no columns to keep, and goes by itself")
+        return model.predict(read_text(path, MAX_LINE, newline=""), **options)

@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 from headzoo.errors import UserError
 from headzoo.files import file_type, opened
 from headzoo.models.sentences import sentence_spans
-from headzoo.tables import Row, Table
+from headzoo.tables import Row, Table, visible_files
 
 log = logging.getLogger(__name__)
 COLUMNS = ["day", "sentence1", "sentence2", "label"]
@@ -20,12 +20,7 @@ DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 def read_hansard(path: Path) -> Table:
     """One file, or every XML file under a folder. No pair spans two files."""
-    files = [path]
-    if path.is_dir():
-        visible = (file for file in path.rglob("*") if not file.name.startswith("."))
-        files = sorted(file for file in visible if file_type(file) == ".xml")
-    if not files:
-        raise UserError(f"{path}: the folder has no .xml files")
+    files = [file for file in visible_files(path) if file_type(file) == ".xml"] if path.is_dir() else [path]
 
     def rows() -> Iterator[tuple[str, Row]]:
         for file in files:
@@ -57,7 +52,7 @@ def _parse(file: Path) -> ElementTree.Element:
     parser = ElementTree.XMLParser()
     parser.entity.update(entitydefs)  # for files that leave &pound; and the like to an external DTD
     try:
-        with opened(file, "rb") as stream:
+        with opened(file) as stream:
             return ElementTree.parse(stream, parser).getroot()
     except (ElementTree.ParseError, LookupError) as error:
         raise UserError(f"{file}: not valid XML: {error}") from error

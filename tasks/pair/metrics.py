@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean
+from typing import Any
 
 import datasets
 
-from headzoo.tasks.metrics import LocalMetric, precision_recall_f1
+from headzoo.tasks.metrics import Counts, LocalMetric, precision_recall_f1
 
 
 class ClassScores(LocalMetric):
@@ -17,11 +18,19 @@ class ClassScores(LocalMetric):
 
     row_types = (datasets.Value("string"),)
 
-    def _compute(
-        self, predictions: Sequence[str], references: Sequence[str], pair: Sequence[str] | None = None
-    ) -> dict[str, float]:
-        given, true = Counter(predictions), Counter(references)
-        right = Counter(p for p, r in zip(predictions, references, strict=True) if p == r)
+    def __init__(self, pair: Sequence[str] | None = None, **options: Any) -> None:
+        super().__init__(**options)
+        self.pair = pair
+
+    def count(self, predictions: Sequence[str], references: Sequence[str]) -> Counts:
+        return Counter(zip(predictions, references, strict=True))
+
+    def summarize(self, counts: Counts) -> dict[str, float]:
+        pair, (given, true, right) = self.pair, (Counter[str]() for _ in range(3))
+        for (prediction, reference), count in counts.items():
+            given[prediction] += count
+            true[reference] += count
+            right[reference] += count * (prediction == reference)
         names = sorted({*given, *true})
         scores = {name: precision_recall_f1(right[name], given[name], true[name]) for name in {*names, *(pair or ())}}
         result = {"accuracy": right.total() / true.total()}

@@ -1,6 +1,6 @@
 """Pairs cut from running text: each row's second sentence is the next row's first."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
 from headzoo.columns import cell_text
@@ -8,8 +8,9 @@ from headzoo.models.sentences import pairs_in_context
 from headzoo.tables import Row, Table
 
 
-def is_running_text(pairs: Sequence[Sequence[str]]) -> bool:
-    return 2 * sum(before[1] == after[0] for before, after in pairwise(pairs)) > len(pairs)
+def is_running_text(pairs: Iterable[Sequence[str]]) -> bool:
+    runs_on = [before[1] == after[0] for before, after in pairwise(pairs)]
+    return 2 * sum(runs_on) > len(runs_on) + 1
 
 
 def with_context(table: Table, names: Sequence[str], context: int) -> Table:

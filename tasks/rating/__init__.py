@@ -2,7 +2,8 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,11 +17,10 @@ from headzoo.defaults import Tuning
 from headzoo.files import file_type
 from headzoo.models.names import name_key
 from headzoo.models.rating import RatingConfig, RatingModel
-from headzoo.tables import DELIMITED, Row, Source, Table
+from headzoo.tables import GRIDS, Row, Source, Table
 from headzoo.tasks.base import Task
 from headzoo.tasks.rating.calibration import calibrate
 from headzoo.tasks.rating.scale import (
-    MAX_LEVELS,
     RatingColumns,
     learn_levels,
     nearest_levels,
@@ -44,7 +44,7 @@ class RatingTask(Task[RatingColumns]):
     def open(self, source: Source, name: str, columns: RatingColumns) -> Table:
         """A file that starts with a rating and a text has no header: the form in which Yelp-5 was published."""
         table = super().open(source, name, columns)
-        if not isinstance(source, str | os.PathLike) or file_type(Path(source)) not in DELIMITED:
+        if not isinstance(source, str | os.PathLike) or file_type(Path(source)) not in GRIDS:
             return table
         numeric = [parse_number(name_key(cell)) is not None for cell in table.columns]
         if sorted(numeric) != [False, True] or {*table.columns} & {*(columns.label_columns or ())}:
@@ -64,6 +64,9 @@ class RatingTask(Task[RatingColumns]):
         tenths = np.quantile(targets, np.linspace(0, 1, 11))
         return np.where(np.equal(targets, tenths[-1]), 11, np.searchsorted(tenths, targets)).tolist()
 
+    def class_counts(self, targets: Sequence[float]) -> Counter[str]:
+        return Counter(f"{rating:g}" for rating in targets) if len(set(targets)) <= MAX_STRATA else Counter()
+
     def label_space(self, targets: Sequence[float], columns: RatingColumns) -> dict[str, Any]:
         words, levels = columns.label_order, learn_levels(targets)
         if len(levels) < 2:
@@ -75,26 +78,22 @@ class RatingTask(Task[RatingColumns]):
         counts = np.bincount(nearest_levels(targets, levels), minlength=len(levels))
         return {"levels": levels, "level_names": words, "level_counts": counts.tolist()}
 
+    def known_targets(self, config: RatingConfig) -> list[float]:
+        return [] if config.level_names else list(map(float, config.levels or []))
+
     def encode_targets(self, config: RatingConfig, targets: Sequence[float]) -> list[float]:
         return list(targets)
 
     def score(
-        self, config: RatingConfig, predictions: Sequence[dict[str, Any]], targets: Sequence[float]
+        self, config: RatingConfig, predictions: Iterable[dict[str, Any]], targets: Iterable[float]
     ) -> dict[str, float]:
-        from headzoo.tasks.rating.metrics import LevelAgreement, RatingErrors  # `evaluate` is slow to import
+        from headzoo.tasks.metrics import score_stream  # `evaluate` is slow to import; `predict` needs none
+        from headzoo.tasks.rating.metrics import RatingScores
 
         levels = config.levels or []
-        values = dict(zip(config.level_names or levels, levels, strict=True))
-        labels = [float(values[row["label"]]) for row in predictions]
-        errors = RatingErrors(keep_in_memory=True)
-        scores = errors.compute(predictions=[row["rating"] for row in predictions], references=targets)
-        scores |= {f"label_{name}": v for name, v in errors.compute(predictions=labels, references=targets).items()}
-        # A rating that training never saw is a level of its own, and so never right, unless the scale is real.
-        known = sorted({*levels, *targets})
-        scale = known if len(known) <= MAX_LEVELS else levels
-        return scores | LevelAgreement(keep_in_memory=True).compute(
-            predictions=labels, references=targets, levels=scale
-        )
+        values = dict(zip(config.level_names or levels, map(float, levels), strict=True))
+        rows = zip(predictions, targets, strict=True)
+        return score_stream((([p["rating"], values[p["label"]]], [float(t)]) for p, t in rows), RatingScores(levels))
 
     def finish(
         self, model: RatingModel, train: Dataset, validation: Dataset | None, logits: Tensor | None

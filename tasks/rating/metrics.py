@@ -1,35 +1,52 @@
 """Metrics for ratings."""
 
+from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import datasets
 import numpy as np
 
-from headzoo.tasks.metrics import LocalMetric
-from headzoo.tasks.rating.scale import nearest_levels
+from headzoo.tasks.metrics import Counts, LocalMetric
+from headzoo.tasks.rating.scale import MAX_LEVELS, nearest_levels
 
 
-class RatingErrors(LocalMetric):
-    """Mean absolute and mean squared error."""
+class RatingScores(LocalMetric):
+    """Errors of ratings and of labels; accuracy; and Cohen's kappa, weighted by squared differences of rank.
 
-    row_types = (datasets.Value("float64"),)
+    A prediction is [rating, label] and a reference [rating], all in the user's units.
+    """
 
-    def _compute(self, predictions: Sequence[float], references: Sequence[float]) -> dict[str, float]:
-        errors = np.subtract(predictions, references)
-        return {"mae": float(np.abs(errors).mean()), "mse": float(np.square(errors).mean())}
+    row_types = (datasets.List(datasets.Value("float64")),)
 
+    def __init__(self, levels: Sequence[float], **options: Any) -> None:
+        super().__init__(**options)
+        self.levels = levels
 
-class LevelAgreement(LocalMetric):
-    """Accuracy, and Cohen's kappa with squared differences of the levels' ranks as weights."""
+    def count(self, predictions: Sequence[Any], references: Sequence[Any]) -> Counts:
+        given, true = np.array(predictions), np.array(references)[:, 0]
+        if is_real := len(set(true)) > MAX_LEVELS:
+            pairs = zip(given[:, 1], np.take(self.levels, nearest_levels(true.tolist(), self.levels)), strict=True)
+        else:
+            pairs = zip(given[:, 1], true, strict=True)
+        counts: Any = Counter(pairs)
+        for prefix, errors in zip(("", "label_"), given.T - true, strict=True):
+            counts.update({f"{prefix}mae": np.abs(errors).sum(), f"{prefix}mse": np.square(errors).sum()})
+        counts["real"] = int(is_real)
+        return counts
 
-    row_types = (datasets.Value("float64"),)
+    def summarize(self, counts: Counts) -> dict[str, float]:
+        labels, ratings, rows = np.array([(*key, n) for key, n in counts.items() if isinstance(key, tuple)]).T
+        # A rating that training never saw is a level of its own, and so never right, unless the scale is real.
+        known = sorted({*self.levels, *ratings})
+        scale = self.levels if counts["real"] or len(known) > MAX_LEVELS else known
+        given, true = nearest_levels(labels, scale), nearest_levels(ratings, scale)
 
-    def _compute(
-        self, predictions: Sequence[float], references: Sequence[float], levels: Sequence[float]
-    ) -> dict[str, float]:
-        given, true = nearest_levels(predictions, levels), nearest_levels(references, levels)
-        by_chance = given.var() + true.var() + (given.mean() - true.mean()) ** 2
-        return {
-            "accuracy": float(np.mean(given == true)),
-            "quadratic_weighted_kappa": float(1 - np.square(given - true).mean() / by_chance) if by_chance else 0.0,
+        def mean(values: np.ndarray) -> float:
+            return float(np.average(values, weights=rows))
+
+        by_chance = mean(given**2) + mean(true**2) - 2 * mean(given) * mean(true)
+        return {name: float(counts[name] / rows.sum()) for name in ("mae", "mse", "label_mae", "label_mse")} | {
+            "accuracy": mean(given == true),
+            "quadratic_weighted_kappa": 1 - mean((given - true) ** 2) / by_chance if by_chance else 0.0,
         }

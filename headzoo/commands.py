@@ -1,0 +1,167 @@
+"""Each command's flags, and what it calls."""
+
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import Field
+from pathlib import Path
+from typing import Any
+
+from headzoo.api import evaluate, model_columns
+from headzoo.columns import cell_text
+from headzoo.errors import UserError
+from headzoo.export import export
+from headzoo.files import file_type
+from headzoo.folders import check_output_dir, load_model, replacing, save_with_card
+from headzoo.hub import check_access, push_folder
+from headzoo.hub_configs import BUNDLED
+from headzoo.models.config import check_options, option_fields
+from headzoo.options import DataOptions, Parser, Settings, make_settings, train_parser
+from headzoo.process import configure_process, is_first_process
+from headzoo.recipes import load_recipe
+from headzoo.runs import run_training
+from headzoo.tasks import TASKS, task_of
+from headzoo.writing import write_predictions, write_splits, writing
+
+INPUT_COLUMN_OPTIONS = ("text_columns", "column_names", "backslash_escapes")
+FILES: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "F"}
+
+
+def run(command: str, words: list[str]) -> None:
+    configure_process()
+    if command == "train" or is_first_process():
+        result = HANDLERS[command](words)
+        write_predictions(sys.stdout, [] if result is None else [result], as_csv=False)
+
+
+def _settings(command: str, words: list[str]) -> Settings:
+    if not words or words[0].startswith("-"):
+        raise UserError(f"{command} needs a task or recipe first: {', '.join(BUNDLED)} or a .yaml file")
+    task, recipe = load_recipe(words[0])
+    return make_settings(task, recipe, train_parser(task).parse_words(words[1:]))
+
+
+def _evaluate(words: list[str]) -> dict[str, float]:
+    parser = _model_parser("evaluate", "Print a model's scores on labelled rows, as one JSON object.")
+    parser.add_flag("test_file", required=True, help="Labelled rows.", **FILES)
+    columns = [item for item in _of_any_task("columns_class") if not item.name.endswith("_file")]
+    parser.add_fields("column options (default: as in training)", columns)
+    options = parser.parse_words(words)
+    return evaluate(options.pop("model"), options.pop("test_file"), **options)
+
+
+def _predict(words: list[str]) -> None:
+    parser = _model_parser("predict", "Print one JSON line for each input, in order.")
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("--input_file", "--input-file", help="Rows, or one text a line; - for stdin.", **FILES)
+    source.add_argument("--text", nargs="+", action="extend", type=cell_text, metavar="T", help="Texts to predict.")
+    parser.add_flag("keep_columns", nargs="+", metavar="C", help="Copy these columns, such as an id, to the output.")
+    parser.add_flag("output_file", type=lambda name: Path(name).expanduser(), metavar="F", help="In place of stdout.")
+    parser.add_flag("output_format", choices=("jsonl", "csv"), help="Default: csv for a file so named, else jsonl.")
+    parser.add_flag("overwrite_output_file", action="store_true")
+    column_fields = [item for item in _of_any_task("columns_class") if item.name in INPUT_COLUMN_OPTIONS]
+    parser.add_fields("column options (default: as in training)", column_fields)
+    parser.add_fields("options of some tasks", _of_any_task("predict_options"))
+    options = parser.parse_words(words)
+    texts, files, output = options.pop("text", None), options.pop("input_file", []), options.pop("output_file", None)
+    if texts and (unused := options.keys() & {*INPUT_COLUMN_OPTIONS, "keep_columns"}):
+        raise UserError(f"--{min(unused)} does not apply with --text")
+    keep = options.pop("keep_columns", [])
+    columns = {name: options.pop(name) for name in INPUT_COLUMN_OPTIONS if name in options}
+    as_csv = options.pop("output_format", output and file_type(output)[1:]) == "csv"
+    if options.get("conll") and (as_csv or keep):
+        raise UserError("--conll has columns of its own: it goes with neither CSV nor --keep_columns")
+    if output and output.suffix.lower() in (".gz", ".xlsx", ".parquet", ".tsv"):
+        raise UserError(f"cannot write {output}: the formats are JSON Lines and CSV")
+    if not options.pop("overwrite_output_file", False) and output and output.exists():
+        raise UserError(f"{output} already exists. Choose another --output_file, or add --overwrite_output_file.")
+
+    model = load_model(options.pop("model"))
+    task = task_of(model)
+    for name in options.keys() - {item.name for item in option_fields(task.predict_options)}:
+        raise UserError(f"--{name} does not apply to a {task.name} model")
+    with _with_stdin(files) as files, writing(output, as_csv) if output else nullcontext(sys.stdout) as stream:
+        check_options(task.predict_options(**options))
+        if texts:
+            predictions = task.predict_texts(model, texts, **options)
+        else:
+            predictions = task.predict_files(model, files, model_columns(model, columns), keep, **options)
+        write_predictions(stream, predictions, as_csv)
+
+
+@contextmanager
+def _with_stdin(files: list[str]) -> Iterator[list[str]]:
+    """A pipe is copied to a file, since readers go over their input more than once. A model's refusals become ours."""
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, "stdin")
+        if pipes := [file for file in files if file == "-" or Path(file).is_fifo() or file == "/dev/stdin"]:
+            with copy.open("wb") as target:
+                for pipe in pipes:
+                    with nullcontext(sys.stdin.buffer) if pipe == "-" else Path(pipe).open("rb") as source:
+                        shutil.copyfileobj(source, target)
+        try:
+            yield [str(copy) if file in pipes else file for file in files if file not in pipes[1:]]
+        except ValueError as error:
+            raise UserError(str(error).replace(str(copy), "stdin")) from error
+
+
+def _push(words: list[str]) -> dict[str, str]:
+    parser = _model_parser("push", "Upload a model folder: its weights, config, tokenizer, code and card.")
+    parser.add_argument("repo", nargs="?", metavar="ID", help="The same as --hub_model_id.")
+    parser.add_fields("options", [item for item in option_fields(DataOptions) if item.name.startswith("hub_")])
+    options = parser.parse_words(words)
+    folder, repo = Path(options.pop("model")).expanduser(), options.pop("repo", None)
+    settings = DataOptions(**{"hub_model_id": repo} | options)
+    check_access(folder, settings)
+    return {"url": push_folder(folder, settings)}
+
+
+def _export(words: list[str]) -> dict[str, Any]:
+    parser = _saving_parser("export", "Save a model whose encoder runs on ONNX Runtime, if it agrees with its source.")
+    parser.add_flag("int8", action="store_true", default=False, help="Quantize the weights.")
+    parser.add_flag("test_file", default=None, help="Labelled rows to check on (default: the bundled sample).", **FILES)
+    options = parser.parse_words(words)
+    return export(*(options[name] for name in ("model", "output_dir", "int8", "test_file", "overwrite_output_dir")))
+
+
+def _extend(words: list[str]) -> dict[str, int]:
+    parser = _saving_parser("extend", "Save a retrieval model with more labels, without training.")
+    parser.add_flag("taxonomy_file", required=True, metavar="F", help="The labels to add.")
+    options = parser.parse_words(words)
+    check_output_dir(options["output_dir"], overwrite=options["overwrite_output_dir"])
+    model = load_model(options["model"])
+    counts = task_of(model).add_labels(model, options["taxonomy_file"], model_columns(model, {}))
+    with replacing(options["output_dir"]) as staging:
+        save_with_card(model, staging)
+    return counts
+
+
+def _of_any_task(attribute: str) -> list[Field[Any]]:
+    items = (item for task in TASKS.values() for item in option_fields(getattr(task, attribute)))
+    return list({item.name: item for item in items}.values())
+
+
+def _model_parser(command: str, description: str) -> Parser:
+    parser = Parser(f"headzoo {command}", description)
+    parser.add_argument("model", metavar="MODEL", help="A trained model: its folder or its Hub id.")
+    return parser
+
+
+def _saving_parser(command: str, description: str) -> Parser:
+    parser = _model_parser(command, description)
+    parser.add_flag("output_dir", required=True, metavar="D", type=lambda name: Path(name).expanduser())
+    parser.add_flag("overwrite_output_dir", action="store_true", default=False)
+    return parser
+
+
+HANDLERS: dict[str, Callable[[list[str]], Any]] = {
+    "train": lambda words: run_training(_settings("train", words), {})[1],
+    "evaluate": _evaluate,
+    "predict": _predict,
+    "push": _push,
+    "export": _export,
+    "split": lambda words: write_splits(_settings("split", words)),
+    "extend": _extend,
+}

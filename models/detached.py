@@ -1,0 +1,59 @@
+"""Encoders whose weights are not in `model.safetensors`: an ONNX graph, or a LoRA adapter on a pretrained one."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers.utils import cached_file
+
+from .encoder import load_encoder
+from .sharing import ADAPTER_FOLDER, ONNX_FILE
+
+
+class OnnxEncoder(nn.Module):
+    def __init__(self, config: Any, file: str) -> None:
+        try:
+            import onnxruntime
+        except ImportError as error:
+            raise ImportError("an exported model needs `pip install onnxruntime`") from error
+
+        super().__init__()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = torch.get_num_threads()
+        options.add_session_config_entry("session.force_spinning_stop", "1")  # or idle threads starve the head's
+        self.config, self.file = config, file
+        try:
+            self.session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
+        except Exception as error:  # onnxruntime's errors share no other base
+            raise OSError(f"{ONNX_FILE} cannot be read: {error}") from error
+
+    def forward(self, **tokens: Tensor) -> tuple[Tensor]:
+        ids = tokens["input_ids"]
+        feed = {item.name: tokens.get(item.name, ids * 0).cpu().numpy() for item in self.session.get_inputs()}
+        return (torch.from_numpy(self.session.run(None, feed)[0]).to(ids.device),)
+
+
+def checksum(encoder: nn.Module) -> float:
+    return sum(weight.detach().abs().sum(dtype=torch.float64).item() for weight in encoder.parameters())
+
+
+def load_detached(source: dict[str, Any], folder: Any, config: Any, hub: dict[str, Any]) -> nn.Module:
+    """`source` is a config's `encoder_source`."""
+    if source["kind"] == "onnx":
+        return OnnxEncoder(config, str(cached_file(folder, ONNX_FILE, **hub)))
+    try:
+        from peft import PeftModel
+    except ImportError as error:
+        raise ImportError("a model that is saved as an adapter needs `pip install peft`") from error
+
+    encoder = load_encoder(
+        source["base"], config, **{k: v for k, v in hub.items() if k not in ("revision", "subfolder")}
+    )
+    if not math.isclose(checksum(encoder), source["checksum"], rel_tol=1e-9):
+        raise ValueError(f"the weights of {source['base']} are not those that the adapter was trained on")
+    names = (f"{ADAPTER_FOLDER}/adapter_{name}" for name in ("config.json", "model.safetensors"))
+    *_, file = (cached_file(folder, name, **hub) for name in names)
+    adapted = PeftModel.from_pretrained(encoder, Path(str(file)).parent)
+    return adapted.merge_and_unload().requires_grad_(True).eval()

@@ -1,0 +1,77 @@
+"""What lets a model folder travel: a copy of its code, and the upload."""
+
+import re
+import sys
+from collections.abc import Iterable
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
+from transformers.dynamic_module_utils import get_relative_import_files
+
+from .card import UNKNOWN_ID
+from .config import PIPELINE_TASK, InstalledPipelines
+
+PREFIX = "headzoo_"  # so that the copies replace no file of the user's, such as a config.py
+ONNX_FILE = "model.onnx"
+ADAPTER_FOLDER = "adapter"
+# All that a model is made of. Nothing else of a folder is uploaded, or replaced by a new model.
+MODEL_FILES = (
+    *("config.json", "model*.safetensors", "model.safetensors.index.json", f"{ONNX_FILE}*", f"{PREFIX}*.py"),
+    *("tokenizer.json", "tokenizer_config.json", f"{ADAPTER_FOLDER}/adapter_*"),
+)
+
+
+def _shared_name(module: str) -> str:
+    return PREFIX + module.rpartition(".")[2].removeprefix(PREFIX)
+
+
+def _pipeline_file() -> str:
+    """Found without importing it, which takes a second."""
+    if TYPE_CHECKING:  # transformers fetches each module that is imported like this, so a loaded copy can save it too
+        from .pipeline import HeadzooPipeline  # noqa: F401
+    return str(next(Path(__file__).parent.glob("*pipeline.py")))
+
+
+def save_code(model: Any, folder: Path) -> None:
+    """Copy the modules that the model and the pipeline need, and point the config at them."""
+    classes = {"AutoConfig": type(model.config), "AutoModel": type(model)}
+    sources = [str(sys.modules[owner.__module__].__file__) for owner in classes.values()]
+    sources.append(_pipeline_file())
+    folder.mkdir(parents=True, exist_ok=True)
+    for source in map(Path, {*sources, *(needed for file in sources for needed in get_relative_import_files(file))}):
+        code = re.sub(r"(?m)^( *from \.)(\w+)", lambda m: m[1] + _shared_name(m[2]), source.read_text(encoding="utf-8"))
+        (folder / f"{_shared_name(source.stem)}.py").write_text(code, encoding="utf-8")
+    model.config.auto_map = {role: f"{_shared_name(c.__module__)}.{c.__name__}" for role, c in classes.items()}
+    pipeline = {"impl": f"{PREFIX}pipeline.HeadzooPipeline", "pt": ["AutoModel"]}
+    model.config.custom_pipelines = InstalledPipelines({PIPELINE_TASK: pipeline})
+
+
+def model_files(folder: Path, patterns: Iterable[str] = MODEL_FILES) -> list[Path]:
+    return [path for pattern in patterns for path in sorted(folder.glob(pattern))]
+
+
+def upload(
+    folder: Path,
+    card: str,
+    repo_id: str,
+    *,
+    private: bool | None = None,
+    token: str | bool | None = None,
+    revision: str | None = None,
+    commit_message: str | None = None,
+    **commit: Any,
+) -> str:
+    """One commit, whose address is returned. A new repository is private unless `private` is False."""
+    api = HfApi(token=token)
+    repo_id = api.create_repo(repo_id, private=private is not False, exist_ok=True).repo_id
+    if revision and not revision.startswith("refs/pr"):
+        api.create_branch(repo_id, branch=revision, exist_ok=True)
+    files: dict[str, Any] = {path.relative_to(folder).as_posix(): path for path in model_files(folder)}
+    files["README.md"] = card.replace(UNKNOWN_ID, repo_id).encode()
+    there = api.list_repo_files(repo_id, revision=revision)
+    stale = [name for name in there if name not in files and any(fnmatch(name, pattern) for pattern in MODEL_FILES)]
+    changes = [*map(CommitOperationDelete, stale), *(CommitOperationAdd(*item) for item in files.items())]
+    message = commit_message or "Upload a headzoo model"
+    return str(api.create_commit(repo_id, changes, commit_message=message, revision=revision, **commit).commit_url)
