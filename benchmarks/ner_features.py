@@ -49,7 +49,7 @@ class Problem:
     stumps: int
 
     def linear(self, train: Any, tags: np.ndarray, held: Any, **options: Any) -> np.ndarray:
-        config = FeatureTaggerConfig(**{"cost": self.model.config.cost} | options)
+        config = FeatureTaggerConfig(cost=self.model.config.cost, **options)
         weights, bias = fit_linear(config, train, tags, len(self.model.crf.tags), 0)
         return log_expit(held @ weights + bias)
 

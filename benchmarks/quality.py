@@ -127,7 +127,8 @@ def main() -> None:
     parser.epilog = (
         "Other flags, such as --max_train_samples, are those of `headzoo train` that say which rows to read."
     )
-    options, options.data_flags = parser.parse_known_args()
+    options, other_flags = parser.parse_known_args()
+    options.data_flags = other_flags
     metrics = options.metrics or [TASKS[options.task].main_metric]
     runs = [(name, SYSTEMS[name]) for name in options.systems]
     rows = []

@@ -1,8 +1,13 @@
 """The command line. Results go to stdout; progress, logs and errors go to stderr."""
 
+import gc
 import os
+import re
 import sys
 from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
 
 from headzoo.errors import UserError, suggestion
 from headzoo.hub_configs import BUNDLED
@@ -16,6 +21,7 @@ COMMANDS = {
     "split": "TASK|RECIPE|FILE.yaml --train_file F --output_dir D [options of train]",
     "extend": "MODEL --taxonomy_file F --output_dir D",
 }
+READ_FLAG = re.compile(r"--(train|validation|test|input|taxonomy|lemma|gazetteer)[_-]file")
 USAGE = "\n".join(
     [
         "usage: " + "\n       ".join(f"headzoo {command} {words}" for command, words in COMMANDS.items()),
@@ -33,9 +39,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if command not in COMMANDS:
             raise UserError(f"unknown command {command}.{suggestion(command, COMMANDS)} See headzoo --help.")
-        from headzoo import commands  # this brings in torch, which takes seconds
-
-        commands.run(command, words)
+        _check_files(words)
+        _import_commands().run(command, words)
         sys.stdout.flush()
     except UserError as error:
         print(f"headzoo: {error}", file=sys.stderr)
@@ -46,3 +51,31 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     return 0
+
+
+def _check_files(words: Sequence[str]) -> None:
+    """The commonest mistake need not wait seconds for torch to load."""
+    flag = ""
+    for word in words:
+        if word.startswith("--"):
+            flag, _, word = word.partition("=")
+        if (
+            READ_FLAG.fullmatch(flag)
+            and word
+            and not word.startswith("-")
+            and not (path := Path(word).expanduser()).exists()
+        ):
+            nearby = (str(other) for other in path.parent.glob("*"))
+            raise UserError(f"{path}: no such file.{suggestion(str(path), nearby)}")
+
+
+def _import_commands() -> ModuleType:
+    """The libraries make many objects that never die, and looking for garbage among them only slows the start."""
+    if "headzoo.commands" not in sys.modules:
+        gc.disable()
+        try:
+            import_module("headzoo.commands")
+            gc.freeze()
+        finally:
+            gc.enable()
+    return sys.modules["headzoo.commands"]

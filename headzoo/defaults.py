@@ -22,6 +22,7 @@ class Tuning:
     rate: float = 1e-4  # for an encoder of width 384
     head_rate: float = 1e-3
     freeze_embeddings: bool = False
+    frozen_share: float = 0  # of the layers, from the bottom, that stay frozen with the embeddings
 
 
 def _clamp(value: float, low: float, high: float) -> float:

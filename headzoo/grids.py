@@ -129,7 +129,7 @@ def _split_tabs(path: Path) -> Iterator[Record]:
             ahead.append(item)
             yield item[1]
 
-    while ahead or next(from_here(), None):
+    while len(ahead) or next(from_here(), ""):
         number, line = ahead[0]
         cells, used = line.removesuffix("\n").split("\t") if line != "\n" else [], 1
         is_open = any(OPEN_CELL.fullmatch(cell) for cell in cells)

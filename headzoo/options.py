@@ -89,8 +89,11 @@ class RunOptions(DataOptions):
         "Leave the encoder's token vectors as they are (default: by task).",
         only={"freeze_encoder": (False,), "lora": (False,)},
     )
-    freeze_layers: int = option(
-        0, "Leave all up to this layer of the encoder as it is.", within=(0, MANY), only={"freeze_encoder": (False,)}
+    freeze_layers: int | None = option(
+        None,
+        "Leave all up to this layer of the encoder as it is (default: by task).",
+        within=(0, MANY),
+        only={"freeze_encoder": (False,)},
     )
     lora: bool = option(False, "Train low-rank adapters in place of the encoder.", only={"freeze_encoder": (False,)})
     lora_rank: int = option(16, "Their rank.", within=(1, 4096), only=LORA)

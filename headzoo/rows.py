@@ -38,7 +38,8 @@ def labelled_rows(
         read = {"input": task.read_input(row, columns), "target": task.read_target(row, columns)}
         return read if group is None else read | {"group": name_key(cell_text(row.get(group)))}
 
-    labelled, unlabelled, places, has_text = 0, 0, [], False
+    labelled, unlabelled, has_text = 0, 0, False
+    places: list[str] = []
     for number, (place, row) in enumerate(table.parse(parse)):
         if row["target"] is None:
             unlabelled += 1

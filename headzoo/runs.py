@@ -38,7 +38,8 @@ def run_training(settings: Settings, sources: Mapping[str, Sources]) -> tuple[Pr
     log_summary(task, splits)
 
     chosen: dict[str, Any] = {"seed": settings.seed}
-    kept, validation, history, adapter = "names", None, {}, None
+    history: dict[str, Any] = {}
+    kept, validation, adapter = "names", None, None
     if not task.has_encoder:
         config = task.model_class.config_class(**config_fields(settings, splits))
         kept, model = "fitted", task.fit(config, splits.train, splits.columns, settings.seed)
@@ -60,7 +61,10 @@ def run_training(settings: Settings, sources: Mapping[str, Sources]) -> tuple[Pr
     recipe = resolved_recipe(settings, model.config, chosen)
     model.config.card = card_facts(recipe, scores, len(splits.train))
     with replacing(folder) as staging:
-        adapter.save(staging) if adapter and run.lora_adapter_only else save_with_card(model, staging)
+        if adapter and run.lora_adapter_only:
+            adapter.save(staging)
+        else:
+            save_with_card(model, staging)
         (staging / "recipe.yaml").write_text(recipe_text(recipe), encoding="utf-8")
         (staging / "metrics.json").write_text(json.dumps(scores | {"history": history}, indent=1), encoding="utf-8")
     asked_for_checkpoints = settings.training.keys() & {"save_strategy", "save_steps", "save_total_limit"}

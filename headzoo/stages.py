@@ -26,7 +26,7 @@ from headzoo.errors import UserError
 from headzoo.hub import hub_id
 from headzoo.models.base import HeadzooModel
 from headzoo.models.batching import in_chunks
-from headzoo.models.encoder import freeze_lower_part
+from headzoo.models.encoder import encoder_layers, freeze_lower_part
 from headzoo.models.word_gru import is_word_gru
 from headzoo.options import Settings
 from headzoo.rows import tokenized
@@ -96,7 +96,7 @@ class Training:
                 warmup |= {name: given[name] for name in SHARED_ARGUMENTS if name in given}
                 self.warmup = Stage("head", warmup | {"learning_rate": defaults.HEAD_ALONE_RATE})
         # The options that the data decided, for the saved recipe.
-        self.chosen = arguments | {"head_learning_rate": rate, "seed": settings.seed}
+        self.chosen: dict[str, Any] = arguments | {"head_learning_rate": rate, "seed": settings.seed}
         self.chosen["head_warmup_epochs"] = self.warmup.arguments["num_train_epochs"] if self.warmup else 0
         self.chosen["freeze_embeddings"] = self.frozen_embeddings
         self.args = training_arguments(self.main.arguments, self.task, splits, output_dir)
@@ -107,7 +107,9 @@ class Training:
 
             base = hub_id(run.model_name_or_path) or str(Path(run.model_name_or_path).expanduser().resolve())
             self.adapter = Adapter(model, base, run.lora_rank, run.lora_alpha)
-        self._freeze(run.freeze_layers)
+        usual = round(tuning.frozen_share * len(encoder_layers(model.encoder))) if self.frozen_embeddings else 0
+        self.chosen["freeze_layers"] = usual if run.freeze_layers is None else run.freeze_layers
+        self._freeze(self.chosen["freeze_layers"])
 
     def run(self) -> Outcome:
         """Train the model in place."""

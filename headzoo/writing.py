@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any
+from typing import Any, TextIO
 
 from headzoo.columns import cell_text
 from headzoo.errors import UserError
@@ -43,7 +43,7 @@ def write_splits(settings: Settings) -> dict[str, int]:
 
 
 @contextmanager
-def writing(path: Path, as_csv: bool) -> Iterator[IO[str]]:
+def writing(path: Path, as_csv: bool) -> Iterator[TextIO]:
     """The file appears only once it is whole."""
     unfinished = path.with_name(f".{path.name}.unfinished")
     try:
@@ -59,7 +59,7 @@ def writing(path: Path, as_csv: bool) -> Iterator[IO[str]]:
             unfinished.unlink()
 
 
-def write_csv(file: IO[str], rows: Iterable[Row], columns: Sequence[str] | None = None) -> None:
+def write_csv(file: TextIO, rows: Iterable[Row], columns: Sequence[str] | None = None) -> None:
     """The columns are by default those of the first row."""
     writer, stream = csv.writer(file), iter(rows)
     first = list(islice(stream, 1))
@@ -68,7 +68,7 @@ def write_csv(file: IO[str], rows: Iterable[Row], columns: Sequence[str] | None 
         writer.writerows([_cell(row.get(column)) for column in columns] for row in chain(first, stream))
 
 
-def write_predictions(file: IO[str], predictions: Iterable[Any], as_csv: bool) -> None:
+def write_predictions(file: TextIO, predictions: Iterable[Any], as_csv: bool) -> None:
     """JSON Lines, in which a string goes as it is; or CSV, in which a path is its names with ` > ` between them."""
     if as_csv:
         write_csv(

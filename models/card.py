@@ -69,7 +69,9 @@ def model_card(model: Any) -> str:
         tags=[TAG, title],
         eval_results=results or None,
         datasets=data and [data],
-        **{name: facts.get(name) for name in ("base_model", "license", "language")},
+        base_model=facts.get("base_model"),
+        license=facts.get("license"),
+        language=facts.get("language"),
     )
     names = dict.fromkeys(name for values in scores.values() for name in values)
     rows = [[name, *(_number(values.get(name)) for values in scores.values())] for name in names]

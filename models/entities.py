@@ -97,7 +97,7 @@ class EntityModel(Predictor):
     def find_runs(self, passages: Sequence[Passage]) -> list[list[ScoredRun]]:
         raise NotImplementedError
 
-    def predict_chunk(self, inputs: Sequence[Any], tags: bool = False) -> list[dict[str, Any]]:
+    def predict_chunk(self, inputs: Sequence[Any], tags: bool = False, **options: Any) -> list[dict[str, Any]]:
         """`tags` adds `words` and their IOB2 `tags` for raw text. An input of words always has them."""
         config = self.config
         context = (config.columns or {}).get("context_sentences", 0)
@@ -109,5 +109,5 @@ class EntityModel(Predictor):
             shifts = accumulate((len(part.spans) for part in own), initial=0)
             shifted = zip(islice(found, len(own)), shifts, strict=False)
             runs = [(a + shift, b + shift, kind, score) for some, shift in shifted for a, b, kind, score in some]
-            predictions.append(whole.prediction(runs, tags))
+            predictions.append(whole.prediction(runs, tags, **options))
         return predictions

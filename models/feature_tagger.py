@@ -75,7 +75,8 @@ class FeatureTaggerModel(EntityModel):
 
 def decode_words(crf: Crf, logits: Tensor, lengths: Sequence[int]) -> list[list[ScoredRun]]:
     """`logits` is (words, tags), for passages of these lengths, one after another."""
-    parts, found = logits.split(list(lengths)), {}
+    parts = logits.split(list(lengths))
+    found: dict[int, list[ScoredRun]] = {}
     for rows in batches_by_length(lengths, logits.device):
         padded = nn.utils.rnn.pad_sequence([parts[row] for row in rows], True, IGNORED_LABEL)
         found.update(zip(rows, crf.decode(padded), strict=True))

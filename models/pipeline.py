@@ -1,7 +1,7 @@
 """`transformers.pipeline` for every model: a thin cover over `predict`, which does its own batching."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, cast
 
 from torch.utils.data import Dataset
 from transformers import AutoModel, Pipeline
@@ -11,11 +11,12 @@ from .config import PIPELINE_TASK
 
 
 class HeadzooPipeline(Pipeline):
-    _load_tokenizer = _load_processor = _load_image_processor = _load_video_processor = False
-    _load_feature_extractor = False
+    # The model brings its own tokenizer.
+    _load_tokenizer = _load_processor = _load_image_processor = cast(Any, False)
+    _load_video_processor = _load_feature_extractor = cast(Any, False)
     model: Any
 
-    def __call__(self, inputs: Any, *, num_workers: Any = None, batch_size: Any = None, **options: Any) -> Any:
+    def __call__(self, inputs: Any, *, num_workers: Any = None, batch_size: Any = None, **options: Any) -> Any:  # type: ignore[override]
         """One dict for a string or a dict; a list for a list; a stream for a generator or a `KeyDataset`."""
         options = self._forward_params | options
         if isinstance(inputs, Mapping):

@@ -32,7 +32,7 @@ class Predictor(PreTrainedModel):
             save_code(self, Path(save_directory))
         super().save_pretrained(save_directory, is_main_process, *args, **kwargs)
 
-    def push_to_hub(self, repo_id: str, **options: Any) -> str:  # type: ignore[override]
+    def push_to_hub(self, repo_id: str, **options: Any) -> str:
         """Upload the model and a card. `options`: private, token, revision, commit_message, create_pr."""
         with TemporaryDirectory() as folder:
             self.save_pretrained(folder)

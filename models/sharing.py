@@ -72,6 +72,6 @@ def upload(
     files["README.md"] = card.replace(UNKNOWN_ID, repo_id).encode()
     there = api.list_repo_files(repo_id, revision=revision)
     stale = [name for name in there if name not in files and any(fnmatch(name, pattern) for pattern in MODEL_FILES)]
-    changes = [*map(CommitOperationDelete, stale), *(CommitOperationAdd(*item) for item in files.items())]
+    changes: list[Any] = [*map(CommitOperationDelete, stale), *(CommitOperationAdd(*item) for item in files.items())]
     message = commit_message or "Upload a headzoo model"
     return str(api.create_commit(repo_id, changes, commit_message=message, revision=revision, **commit).commit_url)

@@ -29,7 +29,9 @@ def word_spans(text: str, joints: Sequence[str] = (), kept: Sequence[str] = ()) 
 def _pattern(joints: tuple[str, ...], kept: tuple[str, ...]) -> regex.Pattern[str]:
     listed = "|".join(map(regex.escape, sorted(kept, key=len, reverse=True))) or "(?!)"
     whole = rf"(?:{listed})(?!(?<={LETTER}){LETTER}|\p{{M}})"
-    inside = "|".join(f"(?<={SIDES[a]}){regex.escape(mark)}(?={SIDES[b]})" for a, mark, b in joints) or "(?!)"
+    inside = (
+        "|".join(f"(?<={SIDES[a]}){regex.escape(mark)}(?={SIDES[b]})" for a, mark, b in map(tuple, joints)) or "(?!)"
+    )
     plain = rf"{RUN}(?:(?!{whole})(?:{inside}){RUN})*"
     return regex.compile(rf"{whole}|{plain}|(?![\s\p{{Cc}}\p{{Cf}}])\X", regex.V1)
 

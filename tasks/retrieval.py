@@ -41,7 +41,8 @@ class RetrievalTask(PathTask):
     def wider_space(self, config: RetrievalConfig, targets: Sequence[Paths], columns: PathColumns) -> dict[str, Any]:
         space = super().wider_space(config, targets, columns)
         keys = list(map(path_key, config.paths or []))
-        counts, texts = (dict(zip(keys, old or [], strict=True)) for old in (config.path_counts, config.descriptions))
+        counts = dict(zip(keys, config.path_counts or [], strict=True))
+        texts = dict(zip(keys, config.descriptions or [], strict=True))
         for number, key in enumerate(map(path_key, space["paths"])):
             space["path_counts"][number] += counts.get(key, 1) - 1  # a known target was counted as one row
             space["descriptions"][number] = space["descriptions"][number] or texts.get(key, "")

@@ -159,7 +159,7 @@ def test_evaluate_holds_only_a_chunk_of_the_rows(folders, monkeypatch, tmp_path)
     monkeypatch.setattr(batching, "CHUNK_ROWS", 200)
     model, peaks = AutoModel.from_pretrained(folders["rating"]), []
     for count in (500, 500, 5000):
-        (file := tmp_path / "a.csv").write_text("text,label\n" + "".join(f"{n}{'x' * 500},3\n" for n in range(count)))
+        (file := tmp_path / "a.csv").write_text("text,rating\n" + "".join(f"{n}{'x' * 500},3\n" for n in range(count)))
         tracemalloc.start()
         assert headzoo.evaluate(model, file)["rows"] == count
         peaks.append(tracemalloc.get_traced_memory()[1])

@@ -123,7 +123,8 @@ class EntityTask(Task[ColumnsT]):
         types = [kind for [kind] in distinct_paths([e["type"]] for target in targets for e in target["entities"])]
         if not 0 < len(types) <= MAX_TYPES:
             raise ValueError(f"the training rows have {len(types)} types of entity; a model takes 1 to {MAX_TYPES}")
-        space = {"entity_types": types} | learn_splitting([t["words"] for t in targets if t["words"] is not None])
+        space = learn_splitting([t["words"] for t in targets if t["words"] is not None])
+        space["entity_types"] = types
         config, inexact = EntityConfig(**space), []
         for target in (target for target in targets if target["words"] is None):
             edges = set(chain.from_iterable(Passage.of(target, config).spans))

@@ -33,7 +33,8 @@ class EntityScores(LocalMetric):
         )
 
     def summarize(self, counts: Counts) -> dict[str, float]:
-        types, scores = sorted({key[1:] for key in counts if key[1] == "type"}), {}
+        types = sorted({key[1:] for key in counts if key[1] == "type"})
+        scores: dict[str, float] = {}
         for split, value in [("all", ""), *types, *(("length", name) for name in LENGTHS)]:
             right, given, true = (counts[role, split, value] for role in ROLES)
             measures = precision_recall_f1(right, given, true) | {"support": true}

@@ -57,7 +57,7 @@ class PairTask(Task[PairColumns]):
     columns_class = PairColumns
     predict_options = PairOptions
     main_metric = "macro_f1"
-    tuning = Tuning(warmup_rows=0, one_epoch_rows=35_000, rate=1.5e-4, freeze_embeddings=True)
+    tuning = Tuning(warmup_rows=0, one_epoch_rows=20_000, rate=1.5e-4, freeze_embeddings=True, frozen_share=1 / 3)
     usual_label_columns = ("label", "class", "gold_label", "is_duplicate", "quality")
     usual_group_columns = ("day",)
 
