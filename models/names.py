@@ -13,9 +13,11 @@ def plain_form(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
-name_key = lru_cache(maxsize=1 << 16)(
-    plain_form
-)  # names that differ only in case, spacing or Unicode form are one label
+@lru_cache(maxsize=1 << 16)
+def name_key(name: str) -> str:
+    """Names that differ only in case, spacing, Unicode form or a last full stop are one label."""
+    key = plain_form(name)
+    return key.removesuffix(".") or key
 
 
 def path_key(path: Iterable[str]) -> LabelPath:

@@ -12,7 +12,7 @@ from .config import option
 from .crf import Crf, ScoredRun
 from .entities import EntityConfig, EntityModel, Passage
 from .inheritance import LabelAxes
-from .truncation import Tokens
+from .truncation import Tokens, composed
 from .windowed import WindowedConfig, WindowedModel
 
 
@@ -64,7 +64,7 @@ class NerModel(EntityModel, WindowedModel):
     def preprocess(self, inputs: Sequence[Any]) -> Tokens:
         passages, tokenizer = [Passage.of(value, self.config) for value in inputs], self.text_tokenizer
         # With a space in front, every kind of tokenizer reads a word as it would in running text.
-        rows = [[f" {word}" for word in (*each.before, *each.words, *each.after)] for each in passages]
+        rows = [composed(f" {word}" for word in (*each.before, *each.words, *each.after)) for each in passages]
         options: dict[str, Any] = {"is_split_into_words": True, "return_token_type_ids": False, "verbose": False}
         encoded = tokenizer(rows, **options)
         columns: Tokens = dict(encoded) | {"word_numbers": []}

@@ -17,7 +17,7 @@ from .name_head import WINDOW_POOLINGS, NameHead
 from .names import distinct_paths, path_key, with_ancestors
 from .paths import PathConfig, PathModel
 from .taxonomy import STOP, Taxonomy
-from .truncation import Tokens
+from .truncation import Tokens, composed
 from .windowed import WindowedConfig, WindowedModel
 from .windows import check_length, window_starts
 
@@ -76,7 +76,7 @@ class RetrievalModel(PathModel, WindowedModel):
         return {"offsets": (self.head.taxonomy.nodes,)}
 
     def preprocess(self, inputs: Sequence[Any]) -> Tokens:
-        texts, config = list(map(check_length, self.check_texts(inputs))), self.config
+        texts, config = composed(map(check_length, self.check_texts(inputs))), self.config
         if config.max_windows is None:
             return dict(self.text_tokenizer(texts, verbose=False))
         limit = self.token_limit + (config.max_windows - 1) * (self.window_room - (config.window_overlap or 0))

@@ -133,6 +133,12 @@ def test_a_folder_for_each_class(tmp_path):
         read(tmp_path)
 
 
+def test_a_last_full_stop_makes_no_new_class_and_a_total_is_no_rating():
+    assert distinct_paths([["Billing."], ["Billing"], ["Billing"], ["."]]) == [["."], ["Billing"]]
+    with pytest.raises(UserError, match="row 3: the text is 'Total'"):
+        read(pd.DataFrame({"text": ["a", "b", "Total"], "stars": [4, 5, 9]}), "rating")
+
+
 def test_numbers_in_names_sort_as_numbers():
     assert distinct_paths([["10"], ["2"], ["a10"], ["a9"], ["002"]]) == [["002"], ["2"], ["10"], ["a9"], ["a10"]]
 

@@ -29,6 +29,7 @@ from headzoo.tasks.rating.scale import (
 )
 
 log = logging.getLogger(__name__)
+TOTALS = ("total", "totals", "grand total", "subtotal", "sum")
 MAX_STRATA = 21  # 0 to 10 in halves
 
 
@@ -55,6 +56,8 @@ class RatingTask(Task[RatingColumns]):
         return super().open(source, name, replace(columns, column_names=names, backslash_escapes=True))
 
     def read_target(self, row: Row, columns: RatingColumns) -> float | None:
+        if (text := self.read_input(row, columns).strip()).casefold().removesuffix(":") in TOTALS:
+            raise ValueError(f"the text is {text!r}, so this looks like a sum of the ratings: remove the row")
         return read_rating(row.get((columns.label_columns or [""])[0]), columns.label_order)
 
     def strata(self, targets: Sequence[float]) -> list[float]:
