@@ -16,6 +16,7 @@ import transformers
 from headzoo.models.encoder import has_native_bf16
 from headzoo.options import make_settings, train_parser
 from headzoo.recipes import load_recipe
+from headzoo.report import text_table
 from headzoo.splits import Splits, load_splits
 from headzoo.tasks import TASKS
 
@@ -56,5 +57,4 @@ def print_table(rows: Sequence[Mapping[str, Any]]) -> None:
         f"native bf16: {has_native_bf16(DEVICE)}; Python {platform.python_version()}, torch {torch.__version__}, "
         f"transformers {transformers.__version__}\n"
     )
-    for cells in (list(rows[0]), ["---"] * len(rows[0]), *(row.values() for row in rows)):
-        print("|", " | ".join(map(str, cells)), "|")
+    print(text_table(rows))

@@ -8,28 +8,26 @@ import sys
 import tempfile
 import time
 from argparse import Namespace
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-import numpy as np
 import torch
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.svm import LinearSVC
+from torch.nn.functional import normalize
 
 import headzoo
 from benchmarks.common import DEVICE, as_flags, data_parser, encoder_of, print_table, read_splits
-from benchmarks.peers import Classes, stock_model
+from benchmarks.peers import stock_model
 from headzoo.models.hierarchy import HierarchyModel
 from headzoo.splits import Splits
 from headzoo.tasks import TASKS
+from headzoo.tasks.baselines import linear
 
 RUN_TASK = Path(__file__).parent.parent / "run_task.py"
 UNSEEN = "unseen_accuracy"
-SVM_COSTS = (0.3, 1, 3)
 Result = tuple[dict[str, float], dict[str, float], str]  # validation scores, test scores, settings
 
 
@@ -58,39 +56,26 @@ def unseen_paths(folder: str, splits: Splits) -> dict[str, float]:
     return {UNSEEN: scores["path_accuracy"], "unseen_rows": len(rows)}
 
 
-def peer_rows(options: Namespace) -> tuple[Splits, Classes, list[Any]]:
-    splits = read_splits(options.task, data_flags(options))
-    return splits, Classes(options.task, splits), [splits.validation, splits.test]
-
-
 def best(results: Sequence[Result], options: Namespace) -> Result:
     task = TASKS[options.task]
     return (max if task.greater_is_better else min)(results, key=lambda result: result[0][task.main_metric])
 
 
-def most_common(options: Namespace) -> Result:
-    splits, classes, held = peer_rows(options)
-    [(number, _)] = Counter(classes.numbers(splits.train)).most_common(1)
-    answer = np.eye(1, len(classes), number)
-    validation, test = (classes.score(answer.repeat(len(rows), 0), rows) for rows in held)
-    return validation, test, f"always {classes.targets[number]}"
-
-
-def linear_svm(frozen: bool, options: Namespace) -> Result:
-    splits, classes, held = peer_rows(options)
-    texts = [[v if isinstance(v, str) else "\n".join(v) for v in rows["input"][:]] for rows in (splits.train, *held)]
-    if frozen:
+def baseline(kind: str, options: Namespace) -> Result:
+    """Those of `headzoo compare`, or its linear model on the frozen encoder's vectors."""
+    task, splits = TASKS[options.task], cast(Any, read_splits(options.task, data_flags(options)))
+    config = task.model_class.config_class(**task.label_space(splits.train["target"][:], splits.columns))
+    if kind == "frozen":
         encoder = HierarchyModel.from_encoder(encoder_of(options), paths=[["a"], ["b"]]).to(DEVICE)
-        train, *vectors = (torch.nn.functional.normalize(encoder.embed(part)).numpy() for part in texts)
+        predict = linear(
+            task, config, splits.train, splits.validation, lambda texts: normalize(encoder.embed(texts)).numpy()
+        )
     else:
-        train, *vectors = map(TfidfVectorizer(sublinear_tf=True).fit(texts[0]).transform, texts)
-    results = []
-    for cost in SVM_COSTS:
-        svm = LinearSVC(C=cost, dual=True, random_state=0).fit(train, classes.numbers(splits.train))
-        answers = (np.arange(len(classes)) == svm.predict(part)[:, None] for part in vectors)
-        validation, test = map(classes.score, answers, held)
-        results.append((validation, test, f"C={cost}, best of {len(SVM_COSTS)}"))
-    return best(results, options)
+        predict = list(task.baselines(config, splits.train, splits.validation).values())[kind == "linear"]()
+    validation, test = (
+        task.score(config, predict(r["input"][:]), r["target"][:]) for r in (splits.validation, splits.test)
+    )
+    return validation, test, ""
 
 
 def stock_trainer(options: Namespace) -> Result:
@@ -109,10 +94,10 @@ def stock_trainer(options: Namespace) -> Result:
 SYSTEMS: dict[str, Callable[[Namespace], Result]] = {
     "headzoo": partial(ours, ""),
     "headzoo-frozen": partial(ours, "--freeze_encoder"),
-    "tfidf-svm": partial(linear_svm, False),
-    "frozen-svm": partial(linear_svm, True),
+    "tfidf-svm": partial(baseline, "linear"),
+    "frozen-svm": partial(baseline, "frozen"),
     "stock-trainer": stock_trainer,
-    "most-common": most_common,
+    "most-common": partial(baseline, "commonest"),
 }
 
 

@@ -1,24 +1,31 @@
 """Training and evaluating, for Python and for the command alike."""
 
+import logging
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from datasets import Dataset
 
 from headzoo.columns import Columns
 from headzoo.errors import UserError
+from headzoo.findings import Findings
 from headzoo.folders import load_model
 from headzoo.models.base import HeadzooModel
 from headzoo.models.config import check_options, option_fields
 from headzoo.models.predictor import Predictor
 from headzoo.options import Parser, make_settings, train_parser
 from headzoo.recipes import load_recipe
+from headzoo.report import is_report, report_page, score_rows, text_table
 from headzoo.rows import labelled_rows, read_labelled, tokenized
-from headzoo.runs import run_training, score_rows
+from headzoo.runs import run_training
 from headzoo.splits import SPLITS
 from headzoo.tables import Sources
 from headzoo.tasks import task_of
+from headzoo.writing import writing
+
+log = logging.getLogger(__name__)
 
 
 def train(
@@ -44,11 +51,33 @@ def train(
     return run_training(make_settings(task, values, train_parser(task).parse_values(options)), sources)[0]
 
 
-def evaluate(model: Predictor | str | os.PathLike[str], test: Sources, **columns: Any) -> dict[str, float]:
-    """Score a model, or a model folder, on labelled rows. `columns` replace the column options that it remembers."""
+def evaluate(
+    model: Predictor | str | os.PathLike[str],
+    test: Sources,
+    *,
+    min_precision: float | None = None,
+    report: str | os.PathLike[str] | None = None,
+    **columns: Any,
+) -> dict[str, float]:
+    """Score a model, or a model folder, on labelled rows. `columns` replace the column options that it remembers.
+
+    `min_precision` adds the scores of abstaining at it, and `report` names a page to write.
+    """
+    page = None if report is None else Path(report).expanduser()
+    if page and page.exists() and not is_report(page):
+        raise UserError(f"{page} already exists, and is not a report")
     model = model if isinstance(model, Predictor) else load_model(model)
     task, chosen = task_of(model), model_columns(model, columns)
-    return score_rows(model, labelled_rows(task, task.open_all(test, "the test data", chosen), chosen))
+    rows = labelled_rows(task, task.open_all(test, "the test data", chosen), chosen)
+    try:
+        findings = Findings(model, rows, min_precision=min_precision)
+    except ValueError as error:  # how a model refuses an option
+        raise UserError(str(error)) from error
+    log.info("%s", text_table(score_rows({"test": findings})))
+    if page:
+        with writing(page, as_csv=False) as file:
+            file.write(report_page({"test": findings}, {}))
+    return findings.scores | {"rows": findings.rows}
 
 
 def model_columns(model: Predictor, changes: Mapping[str, Any]) -> Columns:

@@ -14,8 +14,10 @@ from headzoo.hub_configs import BUNDLED
 
 COMMANDS = {
     "train": "TASK|RECIPE|FILE.yaml [--train_file F ...] [--test_file F ...] [--output_dir D] [options]",
-    "evaluate": "MODEL --test_file F ...",
+    "evaluate": "MODEL --test_file F ... [--report F] [--min_precision P]",
     "predict": "MODEL (--input_file F ... | --text T ...) [--keep_columns C ...] [--output_file F]",
+    "compare": "TASK|RECIPE|FILE.yaml --vary NAME=A,B ... [options of train]",
+    "sweep": "TASK|RECIPE|FILE.yaml --vary NAME=LOW..HIGH ... [--search grid|random|tpe] [options of train]",
     "push": "FOLDER --hub_model_id ID",
     "export": "MODEL --output_dir D [--int8]",
     "split": "TASK|RECIPE|FILE.yaml --train_file F --output_dir D [options of train]",
@@ -33,7 +35,9 @@ USAGE = "\n".join(
 
 def main(argv: Sequence[str] | None = None) -> int:
     command, *words = (sys.argv[1:] if argv is None else argv) or ["--help"]
-    if command in ("-h", "--help") or (command in ("train", "split") and words in (["-h"], ["--help"])):
+    if command in ("-h", "--help") or (
+        command in ("train", "split", "compare", "sweep") and words in (["-h"], ["--help"])
+    ):
         print(USAGE)
         return 0
     try:

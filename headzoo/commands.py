@@ -11,6 +11,7 @@ from typing import Any
 
 from headzoo.api import evaluate, model_columns
 from headzoo.columns import cell_text
+from headzoo.compare import compare
 from headzoo.errors import UserError
 from headzoo.export import export
 from headzoo.files import file_type
@@ -23,6 +24,8 @@ from headzoo.process import configure_process, is_first_process
 from headzoo.recipes import load_recipe
 from headzoo.runs import run_training
 from headzoo.tasks import TASKS, task_of
+from headzoo.tasks.base import PredictOptions, Task
+from headzoo.variants import Variants
 from headzoo.writing import write_predictions, write_splits, writing
 
 INPUT_COLUMN_OPTIONS = ("text_columns", "column_names", "backslash_escapes")
@@ -36,16 +39,57 @@ def run(command: str, words: list[str]) -> None:
         write_predictions(sys.stdout, [] if result is None else [result], as_csv=False)
 
 
-def _settings(command: str, words: list[str]) -> Settings:
+def _recipe(command: str, words: list[str]) -> tuple[Task[Any], dict[str, Any]]:
     if not words or words[0].startswith("-"):
         raise UserError(f"{command} needs a task or recipe first: {', '.join(BUNDLED)} or a .yaml file")
-    task, recipe = load_recipe(words[0])
+    return load_recipe(words[0])
+
+
+def _settings(command: str, words: list[str]) -> Settings:
+    task, recipe = _recipe(command, words)
     return make_settings(task, recipe, train_parser(task).parse_words(words[1:]))
+
+
+def _variants(command: str, words: list[str], **own: dict[str, Any]) -> tuple[Variants, list[Any]]:
+    """`own` has the command's flags beyond those of `train`; their values are returned in order."""
+    task, recipe = _recipe(command, words)
+    parser = train_parser(task)
+    parser.add_flag("vary", nargs="+", action="extend", default=[], metavar="NAME=VALUES", help="A,B,C or LOW..HIGH.")
+    for name, settings in own.items():
+        parser.add_flag(name, **settings)
+    flags = parser.parse_words(words[1:])
+    vary, *values = (flags.pop(name) for name in ("vary", *own))
+    for name in flags.keys() & {"push_to_hub", "resume_from_checkpoint", *["output_dir"] * (command == "compare")}:
+        raise UserError(f"--{name} does not apply: {command} saves no model")
+    return Variants.parse(task, recipe, flags, vary), values
+
+
+def _compare(words: list[str]) -> None:
+    metrics = {"nargs": "+", "default": [], "metavar": "M", "help": "Keys of `evaluate` (default: the main one)."}
+    variants, [names] = _variants("compare", words, metrics=metrics)
+    write_predictions(sys.stdout, compare(variants, names), as_csv=False)
+
+
+def _sweep(words: list[str]) -> dict[str, Any]:
+    from headzoo.sweep import sweep  # Optuna is an extra
+
+    variants, [search, trials, spread] = _variants(
+        "sweep",
+        words,
+        search={"choices": ("grid", "random", "tpe"), "default": "tpe", "help": "Default: tpe."},
+        trials={"type": int, "default": 20, "help": "For random and tpe. Default: 20."},
+        spread={"type": float, "default": 0.15, "help": "For random: as a share of a range. Default: 0.15."},
+    )
+    if trials < 1 or not spread > 0:
+        raise UserError("--trials and --spread must be above 0")
+    return sweep(variants, search, trials, spread)
 
 
 def _evaluate(words: list[str]) -> dict[str, float]:
     parser = _model_parser("evaluate", "Print a model's scores on labelled rows, as one JSON object.")
     parser.add_flag("test_file", required=True, help="Labelled rows.", **FILES)
+    parser.add_flag("report", metavar="F", help="Also write a page of details, which quotes some rows.")
+    parser.add_fields("abstaining", option_fields(PredictOptions))
     columns = [item for item in _of_any_task("columns_class") if not item.name.endswith("_file")]
     parser.add_fields("column options (default: as in training)", columns)
     options = parser.parse_words(words)
@@ -160,6 +204,8 @@ HANDLERS: dict[str, Callable[[list[str]], Any]] = {
     "train": lambda words: run_training(_settings("train", words), {})[1],
     "evaluate": _evaluate,
     "predict": _predict,
+    "compare": _compare,
+    "sweep": _sweep,
     "push": _push,
     "export": _export,
     "split": lambda words: write_splits(_settings("split", words)),

@@ -72,7 +72,7 @@ def export(name: str, folder: Path, int8: bool, test_file: list[str] | None, ove
             raise UserError(
                 f"the export's features are off by {error:.1%}, and the limit is {MAX_ERROR[kind]:.1%}.{advice}"
             )
-        if (before - after) * (1 if task.greater_is_better else -1) > MAX_SCORE_LOSS * before:
+        if task.merit({task.main_metric: before - after}) > MAX_SCORE_LOSS * before:
             raise UserError(f"the export's {task.main_metric} is {after:.3f}, and its source's {before:.3f}.{advice}")
         model.config.encoder_source = {"kind": "onnx", "needs": "onnxruntime", "precision": kind}
         facts = model.config.card or {}

@@ -17,11 +17,11 @@ from headzoo.errors import UserError, first_line
 from headzoo.models.card import is_card, model_card
 from headzoo.models.config import PredictorConfig
 from headzoo.models.predictor import Predictor
-from headzoo.models.sharing import model_files
+from headzoo.models.sharing import MODEL_FILES, model_files
 
 log = logging.getLogger(__name__)
 CARD = "README.md"
-RUN_FILES = ("recipe.yaml", "metrics.json")
+RUN_FILES = ("recipe.yaml", "metrics.json", "report.html")
 OCCUPIED = ("config.json", "*.safetensors", "pytorch_model*.bin", "tokenizer*.json", "*.onnx", *RUN_FILES)
 STAGING = ".saving-"
 LOAD_ERRORS = (OSError, ValueError, RuntimeError, ImportError, SafetensorError)
@@ -67,7 +67,7 @@ def replacing(folder: Path) -> Iterator[Path]:
         log.warning("Leaving %s as it is: it is not a model card of headzoo's", folder / CARD)
         (staging / CARD).unlink()
     # Without its config a folder does not load, so a half-replaced one cannot pass for a model.
-    for path in model_files(folder):
+    for path in model_files(folder, (*MODEL_FILES, "report.html")):
         path.unlink()
     for path in sorted(filter(Path.is_file, staging.rglob("*")), key=lambda path: path.name == "config.json"):
         target = folder / path.relative_to(staging)

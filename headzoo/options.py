@@ -65,6 +65,7 @@ class DataOptions:
     extra_majority_rows: int = option(
         0, "Add this many rows of the commonest class.", within=(0, MANY), only={"equalize_classes": (True,)}
     )
+    report: bool = option(True, "Write report.html, which quotes some rows, beside the model.")
     push_to_hub: bool = option(False, "Upload the model once it is saved.")
     hub_model_id: str | None = option(None, "The repository (default: the output folder's name).", only=PUSHED)
     hub_private_repo: bool = option(True, "Whether a new repository is private.", only=PUSHED)
@@ -104,6 +105,7 @@ class RunOptions(DataOptions):
     head_learning_rate: float | None = option(
         None, "The head's learning rate; --learning_rate is the encoder's.", within=(0, 10)
     )
+    momentum: float | None = option(None, "Of SGD or RMSprop; of Adam and its kin, the first beta.", within=(0, 0.9999))
     head_warmup_epochs: float | None = option(
         None,
         "Epochs of the head alone before the encoder joins in (default: by the task and the rows). 0 for none.",

@@ -2,26 +2,38 @@
 
 import json
 import logging
-from collections.abc import Iterable, Mapping
-from itertools import count, tee
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from headzoo.checkpoints import checkpoint_to_resume, remove_checkpoints
 from headzoo.encoders import config_fields, new_model
 from headzoo.errors import UserError
+from headzoo.findings import Findings
 from headzoo.folders import check_output_dir, replacing, save_with_card
 from headzoo.hub import card_facts, check_access, hub_id, push_folder
 from headzoo.models.predictor import Predictor
 from headzoo.options import Settings
 from headzoo.process import is_first_process
 from headzoo.recipes import recipe_text, resolved_recipe
-from headzoo.splits import load_splits
+from headzoo.report import report_page, score_rows, text_table
+from headzoo.splits import Splits, load_splits
 from headzoo.summary import log_cut_off, log_summary
-from headzoo.tables import Row, Sources
-from headzoo.tasks import task_of
+from headzoo.tables import Sources
 
 log = logging.getLogger(__name__)
+
+
+@dataclass
+class Fitted:
+    model: Predictor
+    kept: str  # the stage whose weights it has
+    validation: Findings | None
+    history: dict[str, Any]
+    recipe: dict[str, Any]
+    save: Callable[[Path], None]
 
 
 def run_training(settings: Settings, sources: Mapping[str, Sources]) -> tuple[Predictor, dict[str, Any] | None]:
@@ -37,36 +49,28 @@ def run_training(settings: Settings, sources: Mapping[str, Sources]) -> tuple[Pr
     splits = load_splits(settings, sources)
     log_summary(task, splits)
 
-    chosen: dict[str, Any] = {"seed": settings.seed}
-    history: dict[str, Any] = {}
-    kept, validation, adapter = "names", None, None
-    if not task.has_encoder:
-        config = task.model_class.config_class(**config_fields(settings, splits))
-        kept, model = "fitted", task.fit(config, splits.train, splits.columns, settings.seed)
-        validation = None if splits.validation is None else score_rows(model, splits.validation)
-    elif not len(splits.train):
-        model = new_model(settings, splits)
-    else:
-        from headzoo.stages import Training  # the Trainer is slow to import, and only this needs it
-
-        training = Training(model := new_model(settings, splits), settings, splits, folder, checkpoint)
-        log_cut_off(task, splits, training.model)
-        if is_first_process():
-            remove_checkpoints(folder, keep_numbered=checkpoint is not None)
-        (kept, validation, history), chosen, adapter = training.run(), training.chosen, training.adapter
+    fitted = fit_model(settings, splits, folder, checkpoint)
+    model = fitted.model
     if not is_first_process():
         return model, None
 
-    scores = {"kept": kept, "validation": validation, "test": splits.test and score_rows(model, splits.test)}
-    recipe = resolved_recipe(settings, model.config, chosen)
-    model.config.card = card_facts(recipe, scores, len(splits.train))
+    both = {"validation": fitted.validation, "test": splits.test and Findings(model, splits.test)}
+    found = {name: findings for name, findings in both.items() if findings}
+    scores: dict[str, Any] = {"kept": fitted.kept} | {name: each and each.scores for name, each in both.items()}
+    if "test" in found:
+        scores["test"]["rows"] = found["test"].rows
+    model.config.card = card_facts(fitted.recipe, scores, len(splits.train))
+    texts = {
+        "recipe.yaml": recipe_text(fitted.recipe),
+        "metrics.json": json.dumps(scores | {"history": fitted.history}, indent=1),
+    }
+    if found:
+        log.info("%s", text_table(score_rows(found)))
+        texts |= {"report.html": report_page(found, fitted.history)} if run.report else {}
     with replacing(folder) as staging:
-        if adapter and run.lora_adapter_only:
-            adapter.save(staging)
-        else:
-            save_with_card(model, staging)
-        (staging / "recipe.yaml").write_text(recipe_text(recipe), encoding="utf-8")
-        (staging / "metrics.json").write_text(json.dumps(scores | {"history": history}, indent=1), encoding="utf-8")
+        fitted.save(staging)
+        for name, text in texts.items():
+            (staging / name).write_text(text, encoding="utf-8")
     asked_for_checkpoints = settings.training.keys() & {"save_strategy", "save_steps", "save_total_limit"}
     remove_checkpoints(folder, keep_numbered=bool(asked_for_checkpoints))
     log.info("Saved the model in %s", folder)
@@ -75,9 +79,33 @@ def run_training(settings: Settings, sources: Mapping[str, Sources]) -> tuple[Pr
     return model, scores
 
 
-def score_rows(model: Predictor, rows: Iterable[Row]) -> dict[str, float]:
-    """Holds one chunk of the rows at a time."""
-    counter = count()
-    inputs, targets = tee(row for row, _ in zip(rows, counter, strict=False))
-    predictions = model.iter_predictions(row["input"] for row in inputs)
-    return task_of(model).score(model.config, predictions, (row["target"] for row in targets)) | {"rows": next(counter)}
+def fit_model(
+    settings: Settings,
+    splits: Splits,
+    folder: Path,
+    checkpoint: str | None = None,
+    cache: Any = None,
+    callbacks: Sequence[Any] = (),
+) -> Fitted:
+    """Only checkpoints are written to the folder. `cache` and `callbacks` are those of `Training`."""
+    task, model = settings.task, cast(Any, None)
+    chosen: dict[str, Any] = {"seed": settings.seed}
+    history: dict[str, Any] = {}
+    kept, validation, adapter = "names", None, None
+    if not task.has_encoder:
+        config = task.model_class.config_class(**config_fields(settings, splits))
+        kept, model = "fitted", task.fit(config, splits.train, splits.validation, splits.columns, settings.seed)
+        validation = None if splits.validation is None else Findings(model, splits.validation)
+    elif not len(splits.train):
+        model = new_model(settings, splits)
+    else:
+        from headzoo.stages import Training  # the Trainer is slow to import, and only this needs it
+
+        training = Training(model := new_model(settings, splits), settings, splits, folder, checkpoint)
+        training.cache, training.callbacks = cache, list(callbacks)
+        log_cut_off(task, splits, model)
+        if is_first_process():
+            remove_checkpoints(folder, keep_numbered=checkpoint is not None)
+        (kept, validation, history), chosen, adapter = training.run(), training.chosen, training.adapter
+    save = adapter.save if adapter and settings.run.lora_adapter_only else partial(save_with_card, model)
+    return Fitted(model, kept, validation, history, resolved_recipe(settings, model.config, chosen), save)

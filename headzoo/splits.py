@@ -35,10 +35,10 @@ class Splits:
     test: Dataset | None
 
 
-def load_splits(settings: Settings, given: Mapping[str, Sources]) -> Splits:
+def load_splits(settings: Settings, given: Mapping[str, Sources], with_test: bool = True) -> Splits:
     """Read and check every row now, so that a fault in the test file does not wait for the end of training."""
     task, run = settings.task, settings.run
-    tables, optional = open_tables(settings, given)
+    tables, optional = open_tables(settings, given, with_test)
     if "train" not in tables:
         return _without_training_rows(settings, tables)
     first = tables.pop("train")
@@ -116,7 +116,9 @@ def _split(
     return rows.select(kept), rows.select(fresh)
 
 
-def open_tables(settings: Settings, given: Mapping[str, Sources]) -> tuple[dict[str, Table], set[str]]:
+def open_tables(
+    settings: Settings, given: Mapping[str, Sources], with_test: bool = True
+) -> tuple[dict[str, Table], set[str]]:
     """The tables by split, and the splits that the user did not ask for, which may turn out to have no labels."""
     run = settings.run
     sources: dict[str, Sources] = {name: file for name in SPLITS if (file := getattr(run, f"{name}_file")) is not None}
@@ -135,7 +137,7 @@ def open_tables(settings: Settings, given: Mapping[str, Sources]) -> tuple[dict[
             raise UserError(f"there are {next(iter(sources))} rows but no --train_file")
         log.warning("No --train_file: training on the bundled, model-labelled %s sample", settings.task.name)
         implied = {name: settings.task.sample_file(name) for name in ("train", "test")}
-    every = {**implied, **sources}
+    every = {name: source for name, source in {**implied, **sources}.items() if with_test or name != "test"}
     tables = {
         name: settings.task.open_all(every[name], f"the {name} data", settings.columns)
         for name in SPLITS

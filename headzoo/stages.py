@@ -23,6 +23,7 @@ from headzoo import defaults
 from headzoo.arguments import training_arguments
 from headzoo.checkpoints import WARMUP_CHECKPOINTS
 from headzoo.errors import UserError
+from headzoo.findings import Findings
 from headzoo.hub import hub_id
 from headzoo.models.base import HeadzooModel
 from headzoo.models.batching import in_chunks
@@ -60,7 +61,7 @@ class Stage:
 
 class Outcome(NamedTuple):
     kept: str  # the stage whose weights the model has
-    validation: dict[str, float] | None
+    validation: Findings | None
     history: dict[str, list[dict[str, float]]]
 
 
@@ -73,6 +74,10 @@ class Training:
         self.model, self.task, self.splits, self.output_dir = model, settings.task, splits, output_dir
         self.seed, self.checkpoint = settings.data_seed, checkpoint
         self.warmup: Stage | None = None
+        self.momentum = settings.run.momentum
+        # For a search: what runs on the same rows may share, and callbacks for the last stage.
+        self.cache: dict[Any, list[torch.Tensor]] | None = None
+        self.callbacks: list[Any] = []
         run, given, rows, tuning = settings.run, settings.training, len(splits.train), self.task.tuning
         pretrained = not is_word_gru(model.config.text_config)
         self.warmup_rows = defaults.warmup_rows(tuning, len(model.label_names()))
@@ -128,7 +133,7 @@ class Training:
         self.model.requires_grad_(True)
         logits = self.task.finish(self.model.eval(), self.splits.train, self.splits.validation, kept.logits)
         history = {stage.name: stage.history for stage in (self.warmup, self.main) if stage}
-        return Outcome(kept.name, None if logits is None else self._score(logits), history)
+        return Outcome(kept.name, None if logits is None else self._findings(logits), history)
 
     def _warm_up_and_fine_tune(self, warmup: Stage) -> Stage:
         """Returns the stage whose weights the model ends with."""
@@ -158,7 +163,7 @@ class Training:
         metric, rows = self.main.arguments.get("metric_for_best_model"), self.splits.validation
         if metric and rows is not None:
             prediction = self.model.predict(rows["input"][:1])
-            known = ["loss", *self.task.score(self.model.config, prediction * len(rows), rows["target"][:])]
+            known = ["loss", "ece", *self.task.score(self.model.config, prediction * len(rows), rows["target"][:])]
             if metric.removeprefix("eval_") not in known:
                 raise UserError(f"metric_for_best_model must be one of {', '.join(known)}, not {metric}")
 
@@ -180,6 +185,17 @@ class Training:
             self.model.head.adapt(torch.cat([row.view(-1, row.shape[-1]) for row in features]).to(self.args.device))
 
     def _embed(self, rows: Dataset, name: str) -> list[torch.Tensor]:
+        if self.cache is None:
+            return self._encode(rows, name)
+        # Whichever option changes the vectors, it shows in those of the longest input.
+        [probe] = self.model.features([max(values(rows, "input"), key=lambda value: len(self.task.input_text(value)))])
+        if (key := (name, len(rows), probe.numpy().tobytes())) not in self.cache:
+            for stale in [other for other in self.cache if other[0] == name]:
+                del self.cache[stale]
+            self.cache[key] = self._encode(rows, name)
+        return self.cache[key]
+
+    def _encode(self, rows: Dataset, name: str) -> list[torch.Tensor]:
         """Each process encodes its share of each chunk, and all get all."""
         features: list[torch.Tensor] = []
         rank, ranks = self.args.process_index, self.args.world_size
@@ -211,10 +227,10 @@ class Training:
                 sampler = None
         self._train(self.main, args, self.model, train, validation, sampler)
 
-    def _score(self, logits: torch.Tensor) -> dict[str, float]:
-        rows = self.splits.validation
-        assert rows is not None
-        return self.task.score(self.model.config, self.model.decode(rows["input"][:], logits), rows["target"][:])
+    def _findings(self, logits: torch.Tensor) -> Findings:
+        assert self.splits.validation is not None
+        rows = self.splits.validation.to_list()
+        return Findings(self.model, rows, self.model.decode([row["input"] for row in rows], logits))
 
     def _train(
         self, stage: Stage, args: TrainingArguments, module: nn.Module, train: Any, validation: Any, sampler: Any = None
@@ -225,8 +241,9 @@ class Training:
             for step in seen.keys() - {trainer.state.best_global_step}:
                 del seen[step]
             seen[trainer.state.global_step] = logits = torch.as_tensor(output.predictions)
-            return self._score(logits)
+            return self._findings(logits).scores
 
+        is_last = stage is self.main
         stops_early = stage.patience and args.load_best_model_at_end
         trainer: HeadzooTrainer = HeadzooTrainer(
             module,
@@ -235,11 +252,12 @@ class Training:
             train_dataset=train,
             eval_dataset=validation,
             compute_metrics=compute_metrics,
-            callbacks=[EarlyStoppingCallback(stage.patience)] if stops_early else [],
+            callbacks=[*[EarlyStoppingCallback(stage.patience)] * bool(stops_early), *self.callbacks * is_last],
+            momentum=self.momentum if is_last else None,
             head_learning_rate=stage.head_learning_rate,
             sampler=sampler,
         )
-        trainer.train(resume_from_checkpoint=self.checkpoint if stage is self.main else None)
+        trainer.train(resume_from_checkpoint=self.checkpoint if is_last else None)
         stage.history = list(trainer.state.log_history)
         if validation is not None:
             state = trainer.state

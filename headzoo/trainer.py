@@ -13,15 +13,24 @@ from headzoo.errors import UserError
 from headzoo.models.base import Head, HeadzooModel
 
 
+class DivergedError(UserError):
+    """The loss is not finite."""
+
+
 class HeadzooTrainer(Trainer):
-    """Adds the head's own rate, a sampler, validation in row order, logs on stderr and a stop at a non-finite loss."""
+    """Adds the head's rate, momentum, a sampler, validation in row order, logs on stderr and a stop at a NaN loss."""
 
     def __init__(
-        self, *args: Any, head_learning_rate: float | None = None, sampler: Sampler[int] | None = None, **kwargs: Any
+        self,
+        *args: Any,
+        head_learning_rate: float | None = None,
+        momentum: float | None = None,
+        sampler: Sampler[int] | None = None,
+        **kwargs: Any,
     ) -> None:
         super().__init__(*args, **kwargs)
         self.head_learning_rate = head_learning_rate
-        self.sampler = sampler
+        self.momentum, self.sampler = momentum, sampler
         self.remove_callback(PrinterCallback)
         self.remove_callback(ProgressCallback)
         self.add_callback(Progress())
@@ -30,6 +39,13 @@ class HeadzooTrainer(Trainer):
         """The stock optimizer, whichever `optim` names, with the head's share of each group split off."""
         is_new = self.optimizer is None
         optimizer = super().create_optimizer(model)
+        for group in optimizer.param_groups if is_new and self.momentum is not None else ():
+            if "momentum" in group:
+                group["momentum"] = self.momentum
+            elif "betas" in group:
+                group["betas"] = (self.momentum, *group["betas"][1:])
+            else:
+                raise UserError(f"--momentum does not apply: {type(optimizer).__name__} has none")
         if is_new and self.head_learning_rate is not None:
             trained: Any = self.model if model is None else model
             in_head = {id(p) for module in trained.modules() if isinstance(module, Head) for p in module.parameters()}
@@ -60,7 +76,9 @@ class HeadzooTrainer(Trainer):
     def training_step(self, *args: Any, **kwargs: Any) -> torch.Tensor:
         loss = super().training_step(*args, **kwargs)
         if not loss.isfinite():
-            raise UserError(f"the loss is {loss.item()} at step {self.state.global_step + 1}: lower the learning rates")
+            raise DivergedError(
+                f"the loss is {loss.item()} at step {self.state.global_step + 1}: lower the learning rates"
+            )
         return loss
 
 

@@ -46,9 +46,9 @@ class Crf(nn.Module):
         return (_sweep(emissions, moves)[-1, :, 0] - _steps(emissions, moves, tags).sum(0)).mean()
 
     @torch.no_grad()
-    def decode(self, logits: Tensor) -> list[list[ScoredRun]]:
-        """The entities of each row's best sequence."""
-        emissions, moves = _emissions(logits.cpu().double()), self._moves().cpu().double()
+    def decode(self, logits: Tensor, temperature: float = 1.0) -> list[list[ScoredRun]]:
+        """The entities of each row's best sequence. The temperature changes only their scores."""
+        emissions, moves = _emissions(logits.cpu().double()) / temperature, self._moves().cpu().double() / temperature
         tags = _best_tags(emissions, moves)
         forward, backward = _sweep(emissions, moves), _sweep(emissions.flip(0), moves.T).flip(0) - emissions
         along = nn.functional.pad(_steps(emissions, moves, tags).cumsum(0), (0, 0, 1, 0))

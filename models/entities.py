@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate, islice, pairwise
 from typing import Any
 
+from .abstention import flagged
 from .config import PredictorConfig
 from .crf import ScoredRun
 from .predictor import Predictor
@@ -16,6 +17,7 @@ from .words import sentence_starts, word_spans
 
 class EntityConfig(PredictorConfig):
     entity_types: list[str] | None = None
+    temperature: float = 1.0  # divides the scores of sequences, so that an entity's score is its chance of being right
     # How raw text is split; see `word_spans`.
     word_joints: list[str] | None = None
     kept_words: list[str] | None = None
@@ -56,13 +58,16 @@ class Passage:
         words = [[self.text[start:end] for start, end in part] for part in parts]
         return [Passage(self.text, part, True, None, *neighbours(words, n, context)) for n, part in enumerate(parts)]
 
-    def prediction(self, runs: Sequence[ScoredRun], tags: bool = False) -> dict[str, Any]:
+    def prediction(
+        self, runs: Sequence[ScoredRun], tags: bool = False, min_precision: float | None = None
+    ) -> dict[str, Any]:
         entities = []
         for first, stop, kind, score in runs:
             start, end = self.spans[first][0], self.spans[stop - 1][1]
             entities.append(
                 {"entity_group": kind, "word": self.text[start:end], "start": start, "end": end, "score": score}
             )
+        entities = flagged(entities, min_precision)
         if self.is_raw and not tags:
             return {"entities": entities}
         return {"entities": entities, "words": self.words, "tags": run_tags((r[:3] for r in runs), len(self.spans))}

@@ -69,15 +69,15 @@ class FeatureTaggerModel(EntityModel):
         if "pos" in self.config.feature_groups and not self._warned and any(each.pos is None for each in passages):
             log.warning("This model was trained with parts of speech (POS), and is given none: expect more mistakes")
             self._warned = True
-        rows = torch.from_numpy(self.table("features").get(self.keys(passages), 0))
-        return decode_words(self.crf, self(rows.to(self.device)).cpu(), [len(each.spans) for each in passages])
+        logits = self(torch.from_numpy(self.table("features").get(self.keys(passages), 0)).to(self.device)).cpu()
+        return decode_words(self.crf, logits, [len(each.spans) for each in passages], self.config.temperature)
 
 
-def decode_words(crf: Crf, logits: Tensor, lengths: Sequence[int]) -> list[list[ScoredRun]]:
+def decode_words(crf: Crf, logits: Tensor, lengths: Sequence[int], temperature: float = 1.0) -> list[list[ScoredRun]]:
     """`logits` is (words, tags), for passages of these lengths, one after another."""
     parts = logits.split(list(lengths))
     found: dict[int, list[ScoredRun]] = {}
     for rows in batches_by_length(lengths, logits.device):
         padded = nn.utils.rnn.pad_sequence([parts[row] for row in rows], True, IGNORED_LABEL)
-        found.update(zip(rows, crf.decode(padded), strict=True))
+        found.update(zip(rows, crf.decode(padded, temperature), strict=True))
     return [found[row] for row in range(len(lengths))]

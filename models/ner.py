@@ -105,8 +105,8 @@ class NerModel(EntityModel, WindowedModel):
         return self.head(self.forward_features(input_ids, attention_mask, word_numbers), labels)
 
     def find_runs(self, passages: Sequence[Passage]) -> list[list[ScoredRun]]:
-        return self._infer(passages, lambda batch: self.head.crf.decode(self(**batch).logits))
+        return self._infer(passages, lambda batch: self.head.crf.decode(self(**batch).logits, self.config.temperature))
 
     def decode(self, inputs: Sequence[Any], logits: Tensor) -> list[dict[str, Any]]:
-        found = self.head.crf.decode(logits)
+        found = self.head.crf.decode(logits, self.config.temperature)
         return [Passage.of(value, self.config).prediction(runs) for value, runs in zip(inputs, found, strict=True)]

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from .abstention import flagged
 from .base import Head, HeadzooModel
 from .config import HeadzooConfig, option
 from .inheritance import LabelAxes
@@ -80,7 +81,11 @@ class PairModel(HeadzooModel):
         return tokenize_pairs(self.text_tokenizer, pairs, self.token_limit, bool(self.config.running_text))
 
     def postprocess(
-        self, logits: Tensor, top_k: int | None = None, threshold: float | None = None
+        self,
+        logits: Tensor,
+        top_k: int | None = None,
+        threshold: float | None = None,
+        min_precision: float | None = None,
     ) -> list[dict[str, Any]]:
         """The `label` and its probability as `score`. Of two classes, the rarer is given above `threshold`."""
         classes, thresholds = self.config.classes or [], self.config.thresholds
@@ -96,7 +101,7 @@ class PairModel(HeadzooModel):
             answers = [{"label": name, "score": score} for name, score in zip(classes, scores, strict=True)]
             ranked = {"top_k": sorted(answers, key=lambda answer: -answer["score"])[:top_k]} if top_k else {}
             predictions.append(answers[number] | ranked)
-        return predictions
+        return flagged(predictions, min_precision)
 
     def predict(self, inputs: str | Iterable[Any], **options: Any) -> Any:
         """One dict for each pair. A single string is running text: one dict for each sentence after its first."""

@@ -5,9 +5,11 @@ from typing import Any
 from torch import Tensor
 from transformers.modeling_outputs import SequenceClassifierOutput
 
+from .abstention import check_precision
 from .base import HeadzooModel
 from .config import HeadzooConfig, option
 from .lexicon import Lexicon
+from .taxonomy import STOP
 
 LEXICON_HELP = "Blend in a linear model on the text's tokens."
 
@@ -15,6 +17,7 @@ LEXICON_HELP = "Blend in a linear model on the text's tokens."
 class PathConfig(HeadzooConfig):
     paths: list[list[str]] | None = None  # in the order of the logits; a label is a position in this list
     threshold: float | None = None  # where rows have several paths: how likely one must be, as a share of the best
+    temperature: float = 1.0  # divides the logits, so that the best path's score is its chance of being right
     lexicon_size: int | None = None  # tokens that have weights, once a lexicon is fitted
     lexicon: bool = option(True, LEXICON_HELP)
     label_smoothing_factor: float = option(0.0, "Label smoothing in the head's cross-entropies.", within=(0, 1))
@@ -46,7 +49,11 @@ class PathModel(HeadzooModel):
             output.logits = lexicon(output.logits, input_ids, real)
 
     def postprocess(
-        self, logits: Tensor, top_k: int | None = None, threshold: float | None = None
+        self,
+        logits: Tensor,
+        top_k: int | None = None,
+        threshold: float | None = None,
+        min_precision: float | None = None,
     ) -> list[dict[str, Any]]:
         """The best `path` and its `score`. `top_k` adds that many paths; a threshold adds `paths` and `scores`."""
         if top_k is not None and top_k < 1:
@@ -54,7 +61,7 @@ class PathModel(HeadzooModel):
         if threshold is not None and not 0 < threshold <= 1:
             raise ValueError(f"threshold must be above 0 and at most 1, not {threshold}")
         paths, threshold = self.config.paths or [], threshold or self.config.threshold
-        chances = logits.softmax(-1)
+        chances = (logits / self.config.temperature).softmax(-1)
         counts = (chances >= (threshold or 2) * chances.amax(-1, keepdim=True)).sum(-1).tolist()
         scores, numbers = chances.topk(min(max(top_k or 1, *counts), len(paths)))
         predictions = []
@@ -64,4 +71,27 @@ class PathModel(HeadzooModel):
             if threshold:
                 prediction |= {f"{key}s": [answer[key] for answer in ranked[:count]] for key in ("path", "score")}
             predictions.append(prediction | {"top_k": ranked[:top_k]} if top_k else prediction)
-        return predictions
+        if threshold and min_precision is not None:
+            raise ValueError("min_precision is for one path a row; with several, raise the threshold")
+        return predictions if min_precision is None else self._surest(predictions, chances, min_precision)
+
+    def _surest(self, predictions: list[dict[str, Any]], chances: Tensor, least: float) -> list[dict[str, Any]]:
+        """Each row's deepest node whose paths together are that likely; the root, if no other is."""
+        check_precision(least)
+        taxonomy: Any = self.head.taxonomy
+        routes, nodes = taxonomy.routes.to(chances.device), taxonomy.nodes
+        totals = chances.new_zeros(len(chances), len(nodes) + 1)
+        for level in routes.T:
+            totals.index_add_(1, level, chances)
+        totals = totals[:, :-1].clamp(max=1)
+        depths = totals.new_tensor([0 if node[-1] == STOP else len(node) for node in nodes])
+        ranks, numbers = ((depths + totals / 2) * (totals >= least) * (depths > 0)).max(1)
+        rows = zip(
+            predictions, ranks.tolist(), numbers.tolist(), totals.gather(1, numbers[:, None]).tolist(), strict=True
+        )
+        return [
+            row
+            | {"path": list(nodes[number]) if rank else [], "score": score if rank else 1.0, "unsure": not rank}
+            | {"best": {"path": row["path"], "score": row["score"]}}
+            for row, rank, number, [score] in rows
+        ]

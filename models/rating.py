@@ -4,6 +4,7 @@ from typing import Any
 
 from torch import Tensor
 
+from .abstention import flagged
 from .base import Head, HeadzooModel
 from .config import ENDING_SHARE_HELP, TOKEN_DROPOUT_HELP, TOKEN_SPAN_HELP, HeadzooConfig, option
 from .inheritance import LabelAxes
@@ -50,11 +51,12 @@ class RatingModel(HeadzooModel):
             return SoftmaxHead(self.width, levels)
         return RegressionHead(self.width, levels, config.loss)
 
-    def postprocess(self, logits: Tensor) -> list[dict[str, Any]]:
-        """`rating` is a real number within the scale, and `label` one of its levels."""
+    def postprocess(self, logits: Tensor, min_precision: float | None = None) -> list[dict[str, Any]]:
+        """`rating` is a real number within the scale, `label` one of its levels, and `score` that level's chance."""
         head = self.head
         steps, numbers = head.decode(logits.float())
         low, high = head.levels[0], head.levels[-1]
         ratings = (low + head.unit * steps.double()).clamp(low, high)
         labels = self.config.level_names or head.levels
-        return [{"rating": r, "label": labels[n]} for r, n in zip(ratings.tolist(), numbers.tolist(), strict=True)]
+        rows = zip(ratings.tolist(), numbers.tolist(), head.chances(logits.float()).tolist(), strict=True)
+        return flagged([{"rating": r, "label": labels[n], "score": each[n]} for r, n, each in rows], min_precision)

@@ -12,6 +12,7 @@ from .losses import level_cross_entropy, ordinal_loss, regression_loss
 # Cuts must move several logits in a few hundred steps, so they are stored divided by this. Saved weights depend on it.
 CUT_SCALE = 10.0
 FIRST_CUT_SPREAD = 2.2  # a useful model spreads its rows wider than the bare shares of the levels imply
+FIRST_SLOPE = 2.5
 STEPS = 4  # regression reads any scale as five stars, so that its losses and rates mean the same on all
 
 
@@ -35,6 +36,11 @@ class RatingHead(Head):
         """The mean, in steps, and the number of the median level."""
         above = self.above(logits)
         return above @ self.level_steps(logits).diff(), (above > 0.5).sum(1)
+
+    def chances(self, logits: Tensor) -> Tensor:
+        """(rows, levels)"""
+        above = self.above(logits)
+        return (-above.diff(prepend=above.new_ones(len(above), 1), append=above.new_zeros(len(above), 1))).clamp(0, 1)
 
     def above(self, logits: Tensor) -> Tensor:
         """(rows, levels - 1): the probability of a rating above each level."""
@@ -85,13 +91,16 @@ class RegressionHead(RatingHead):
     """Its one logit is the rating in steps, which the loss never clamps."""
 
     cuts: Tensor  # (levels - 1,): where one label gives way to the next; halfway, until they are fitted
+    slope: Tensor  # (1,): logits of being above a cut, for each step past it
 
     def __init__(self, width: int, levels: Sequence[float], loss: str) -> None:
         super().__init__(width, 1, levels)
         self.loss = loss
         self.register_buffer("cuts", torch.empty(len(levels) - 1))
+        self.register_buffer("slope", torch.empty(1))
 
     def reset_parameters(self) -> None:
+        nn.init.constant_(self.slope, FIRST_SLOPE)
         steps = self.level_steps(self.cuts)
         initialization.copy_(self.cuts, (steps[1:] + steps[:-1]) / 2)
 
@@ -103,4 +112,7 @@ class RegressionHead(RatingHead):
         return logits, regression_loss(self.loss, logits[:, 0], self.in_steps(labels), low, high)
 
     def decode(self, logits: Tensor) -> tuple[Tensor, Tensor]:
-        return logits[:, 0], (logits > self.cuts.to(logits.device)).sum(1)
+        return logits[:, 0], super().decode(logits)[1]
+
+    def above(self, logits: Tensor) -> Tensor:
+        return (self.slope.to(logits.device) * (logits - self.cuts.to(logits.device))).sigmoid()

@@ -2,11 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import tee
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from datasets import Dataset
 from torch import Tensor
@@ -19,9 +19,11 @@ from headzoo.files import file_type
 from headzoo.grids import Layout
 from headzoo.models.base import HeadzooModel
 from headzoo.models.config import option
+from headzoo.models.names import path_key
 from headzoo.models.predictor import Predictor
 from headzoo.models.windows import check_length
 from headzoo.tables import TABLE_TYPES, Row, Source, Sources, Table, joined, open_lines, open_table
+from headzoo.tasks.baselines import Baseline, linear, most_common
 
 ColumnsT = TypeVar("ColumnsT", bound=Columns)
 USUAL_TEXT_COLUMNS = ("text", "sentence", "document", "content", "review")
@@ -34,10 +36,27 @@ Predictions = Iterable[dict[str, Any] | str]  # a string is printed as it is
 class PredictOptions:
     """The flags of `headzoo predict` that a task has: the keyword arguments of its model's `predict`."""
 
+    min_precision: float | None = option(
+        None, "Flag answers that are less sure than this; in a tree, answer with a node that is.", within=(1e-9, 1)
+    )
+
 
 @dataclass
 class RankOptions(PredictOptions):
     top_k: int | None = option(None, "Add this many of the likeliest answers.", within=(1, 1 << 30))
+
+
+class Verdict(NamedTuple):
+    """A label is a path of names. An empty one is no answer, or nothing there to find."""
+
+    score: float
+    given: tuple[str, ...]
+    true: tuple[str, ...]
+    unsure: bool = False
+
+    @property
+    def right(self) -> bool:
+        return path_key(self.given) == path_key(self.true)
 
 
 class Task(ABC, Generic[ColumnsT]):
@@ -62,7 +81,7 @@ class Task(ABC, Generic[ColumnsT]):
         """If not, `fit` makes the model in place of the Trainer, and no option of either applies."""
         return issubclass(self.model_class, HeadzooModel)
 
-    def fit(self, config: Any, train: Dataset, columns: ColumnsT, seed: int) -> Predictor:
+    def fit(self, config: Any, train: Dataset, validation: Dataset | None, columns: ColumnsT, seed: int) -> Predictor:
         raise NotImplementedError
 
     def sample_file(self, split: str) -> Path:
@@ -165,8 +184,41 @@ class Task(ABC, Generic[ColumnsT]):
         return 0
 
     @abstractmethod
+    def metrics(self, config: Any) -> list[Any]:
+        """`LocalMetric`s. Import them here: `evaluate` is slow to import, and `predict` needs none."""
+
+    @abstractmethod
+    def metric_rows(
+        self, config: Any, predictions: Iterable[dict[str, Any]], targets: Iterable[Any]
+    ) -> Iterable[tuple[Any, Any]]:
+        """For each dict of `model.predict`, the prediction and the reference that those take. A stream."""
+
     def score(self, config: Any, predictions: Iterable[dict[str, Any]], targets: Iterable[Any]) -> dict[str, float]:
-        """Metrics of the dicts that `model.predict` returns. It reads both streams once, in step."""
+        from headzoo.tasks.metrics import score_stream
+
+        return score_stream(self.metric_rows(config, predictions, targets), *self.metrics(config))
+
+    def merit(self, scores: Mapping[str, float]) -> float:
+        """The main metric, signed so that more is better."""
+        return scores[self.main_metric] * (1 if self.greater_is_better else -1)
+
+    @abstractmethod
+    def verdicts(self, config: Any, prediction: dict[str, Any], target: Any) -> list[Verdict]:
+        """The row's answer, or each of its answers, against the truth."""
+
+    def marked(self, value: Any, prediction: dict[str, Any], target: Any) -> list[list[tuple[str, str]]]:
+        """For the report: the input as one line of (text, label or ''), or as a true line and a given one."""
+        return [[(self.input_text(value), "")]]
+
+    def as_prediction(self, config: Any, target: Any) -> dict[str, Any]:
+        """The prediction of a baseline that answers with this target."""
+        raise NotImplementedError
+
+    def baselines(self, config: Any, train: Dataset, validation: Dataset | None) -> dict[str, Baseline]:
+        return {
+            "most common": lambda: most_common(self, config, train),
+            "TF-IDF linear": lambda: linear(self, config, train, validation),
+        }
 
     def finish(self, model: Any, train: Dataset, validation: Dataset | None, logits: Tensor | None) -> Tensor | None:
         """Fit whatever gradients do not, once training is over.

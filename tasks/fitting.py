@@ -1,9 +1,13 @@
 """Fitting a few numbers on the validation rows, once training is over."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import torch
+from scipy.optimize import minimize_scalar
 from torch import Tensor
+
+TEMPERATURE_SPREAD = 0.5
 
 
 def fit_with_prior(loss: Callable[[Tensor], Tensor], mean: Sequence[float], spread: Sequence[float]) -> Tensor:
@@ -20,3 +24,14 @@ def fit_with_prior(loss: Callable[[Tensor], Tensor], mean: Sequence[float], spre
 
     optimizer.step(objective)
     return center + width * offset.detach()
+
+
+def fit_temperature(outcomes: Callable[[float], tuple[Tensor, Tensor]]) -> float:
+    """`outcomes` gives each answer's score at a temperature, and whether it is right. The prior is on no change."""
+
+    def cost(log: float) -> float:
+        scores, right = outcomes(math.exp(log))
+        chances = torch.where(right, scores, 1 - scores).clamp(min=1e-6)
+        return -chances.log().sum().item() + (log / TEMPERATURE_SPREAD) ** 2 / 2
+
+    return math.exp(minimize_scalar(cost, bounds=(-2, 3), method="bounded", options={"xatol": 0.02}).x)

@@ -1,8 +1,10 @@
 """The base of the tasks' metrics: local `evaluate` modules, which need no network."""
 
+import random
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import islice
+from statistics import quantiles
 from typing import Any, ClassVar
 
 import datasets
@@ -10,6 +12,7 @@ import evaluate
 
 Counts = Counter[Any]
 CHUNK_ROWS = 4096
+BLOCKS, DRAWS = 200, 500
 
 
 class LocalMetric(evaluate.Metric):
@@ -53,3 +56,19 @@ def score_stream(pairs: Iterable[tuple[Any, Any]], *metrics: LocalMetric) -> dic
 def precision_recall_f1(right: int, given: int, true: int) -> dict[str, float]:
     """Each is 0 where it would be undefined."""
     return {"precision": right / max(given, 1), "recall": right / max(true, 1), "f1": 2 * right / max(given + true, 1)}
+
+
+def bootstrap(pairs: Iterable[tuple[Any, Any]], metrics: Sequence[LocalMetric], name: str) -> tuple[float, float]:
+    """A 95% interval for one score. Many rows are first dealt into blocks, and those are drawn."""
+    rows, chance, draws = list(pairs), random.Random(0), []
+    chance.shuffle(rows)
+    parts = (rows[start::BLOCKS] for start in range(min(BLOCKS, len(rows))))
+    metric = next(each for each in metrics if name in each.summarize(each.count(*zip(*rows, strict=True))))
+    blocks = [metric.count(*zip(*part, strict=True)) for part in parts]
+    for _ in range(DRAWS):
+        total: Counts = Counter()
+        for block in chance.choices(blocks, k=len(blocks)):
+            total.update(block)
+        draws.append(metric.summarize(total).get(name, 0.0))
+    low, *_, high = quantiles(draws, n=40)
+    return low, high

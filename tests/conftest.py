@@ -44,7 +44,8 @@ def folders(encoder, tmp_path_factory):
     """A briefly trained model of each task. Tests must not change them."""
     root = tmp_path_factory.mktemp("folders")
     for name, task in TASKS.items():
-        options = {"model_name_or_path": encoder, "freeze_encoder": True, "num_train_epochs": 2, "precision": "fp32"}
+        options = {"model_name_or_path": encoder, "freeze_encoder": True, "num_train_epochs": 3, "precision": "fp32"}
+        options["head_learning_rate"] = 0.05
         headzoo.train(name, task.sample_file("train"), output_dir=root / name, **options if task.has_encoder else {})
     return {name: root / name for name in TASKS}
 
@@ -63,6 +64,7 @@ def quick(encoder, tmp_path):
         "freeze_encoder": True,
         "num_train_epochs": 1,
         "disable_tqdm": True,
+        "report": False,
     }
 
 

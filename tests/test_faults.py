@@ -51,7 +51,12 @@ def test_two_ranks_make_the_update_of_one_and_count_each_row_once(encoder, tmp_p
             for split, name in [("train", "train"), ("validation", "held")]
         }
         options |= {"model_name_or_path": encoder, "precision": "fp32", "optim": "sgd", "num_train_epochs": 2}
-        options |= {"learning_rate": 0.05, "metric_for_best_model": TASKS[task].main_metric, "disable_tqdm": True}
+        options |= {
+            "learning_rate": 0.05,
+            "metric_for_best_model": TASKS[task].main_metric,
+            "disable_tqdm": True,
+            "report": False,
+        }
         jobs += [(task, options | {"freeze_encoder": True}), (task, options | {"head_warmup_epochs": 0})]
 
     def sized(batch, name):

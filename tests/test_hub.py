@@ -79,7 +79,7 @@ def test_with_headzoo_installed_no_code_of_the_folder_runs(folders, command, tmp
 @pytest.mark.parametrize("imports", ["import headzoo, transformers", "import transformers.pipelines, headzoo"])
 def test_the_order_of_imports_does_not_matter(imports, folders, tmp_path):
     script = f"{imports}; print(list(transformers.pipeline(model={str(folders['rating'])!r})('good')))"
-    assert run_process(sys.executable, "-c", script, cwd=tmp_path) == "['rating', 'label']\n"
+    assert run_process(sys.executable, "-c", script, cwd=tmp_path) == "['rating', 'label', 'score']\n"
 
 
 def test_training_pushes_and_the_card_names_its_base_model(hub, command, quick, encoder):

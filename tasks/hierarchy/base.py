@@ -17,7 +17,8 @@ from headzoo.models.names import LabelPath, distinct_paths, path_key, with_ances
 from headzoo.models.paths import PathConfig, PathModel
 from headzoo.storage import values
 from headzoo.tables import Row, Table
-from headzoo.tasks.base import THRESHOLD_HELP, RankOptions, Task
+from headzoo.tasks.base import THRESHOLD_HELP, RankOptions, Task, Verdict
+from headzoo.tasks.fitting import fit_temperature
 from headzoo.tasks.hierarchy.paths import PathColumns, names_level_columns, path_columns, read_paths
 from headzoo.tasks.hierarchy.taxonomy_file import MAX_LABELS, read_taxonomy
 from headzoo.tasks.lexicon import fit_blend, fit_lexicon
@@ -108,13 +109,32 @@ class PathTask(Task[PathColumns]):
         rows = [[numbers.get(path_key(path), IGNORED_LABEL) for path in target] for target in targets]
         return [row[0] for row in rows] if config.threshold is None else rows
 
-    def score(self, config: Any, predictions: Iterable[dict[str, Any]], targets: Iterable[Paths]) -> dict[str, float]:
-        from headzoo.tasks.hierarchy.metrics import NodeF1, PathAccuracy  # `evaluate` is slow to import
-        from headzoo.tasks.metrics import score_stream
+    def metrics(self, config: Any) -> list[Any]:
+        from headzoo.tasks.hierarchy.metrics import NodeF1, PathAccuracy
 
-        given = (row.get("paths", [row["path"]]) for row in predictions)
-        keys = ((list(map(path_key, paths)) for paths in rows) for rows in (given, targets))
-        return score_stream(zip(*keys, strict=True), PathAccuracy(), NodeF1())
+        return [PathAccuracy(), NodeF1()]
+
+    def metric_rows(
+        self, config: Any, predictions: Iterable[dict[str, Any]], targets: Iterable[Paths]
+    ) -> Iterable[Any]:
+        given = (row.get("paths", [row.get("best", row)["path"]]) for row in predictions)
+        return zip(*((list(map(path_key, paths)) for paths in rows) for rows in (given, targets)), strict=True)
+
+    def verdicts(self, config: PathConfig, prediction: dict[str, Any], target: Paths) -> list[Verdict]:
+        """Several paths count as one label. An answer that stops short, to be sure, is judged as far as it goes."""
+        if "paths" in prediction or len(target) > 1:
+            sides = (prediction.get("paths", [prediction["path"]]), target)
+            given, true = ((" | ".join(" > ".join(path) for path in sorted(paths, key=path_key)),) for paths in sides)
+            return [
+                Verdict(
+                    sum(prediction.get("scores", [prediction["score"]])), given, true, prediction.get("unsure", False)
+                )
+            ]
+        given, depth = tuple(prediction["path"]), len(prediction["path"]) if "best" in prediction else None
+        return [Verdict(prediction["score"], given, tuple(target[0][:depth]), prediction.get("unsure", False))]
+
+    def as_prediction(self, config: PathConfig, target: Paths) -> dict[str, Any]:
+        return {"path": target[0], "paths": target}
 
     def finish(
         self, model: PathModel, train: Dataset, validation: Dataset | None, logits: Tensor | None
@@ -130,7 +150,10 @@ class PathTask(Task[PathColumns]):
             if validation is not None and logits is not None:
                 logits = fit_blend(lexicon, model, validation["input"][:], labels(validation), logits)
             model.set_lexicon(lexicon)
-        if config.threshold is not None and validation is not None and logits is not None:
+        if config.threshold is None and validation is not None and logits is not None:
+            right = logits.argmax(1) == labels(validation)
+            config.temperature = fit_temperature(lambda heat: ((logits / heat).softmax(1).amax(1), right))
+        elif validation is not None and logits is not None:
             config.threshold = tune_threshold(logits, labels(validation))
             log.info("A path is given if it has %.2f of the best path's score", config.threshold)
         return logits

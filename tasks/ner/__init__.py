@@ -6,11 +6,12 @@ from itertools import groupby
 from typing import Any
 
 from datasets import Dataset
+from torch import Tensor
 
 from headzoo.columns import Columns
 from headzoo.defaults import Tuning
 from headzoo.models.config import option
-from headzoo.models.entities import neighbours
+from headzoo.models.entities import Passage, neighbours
 from headzoo.models.ner import NerModel
 from headzoo.tables import Row, Source, Table
 from headzoo.tasks.base import CONTEXT_HELP
@@ -49,6 +50,14 @@ class NerTask(EntityTask[NerColumns]):
 
     def read_input(self, row: Row, columns: NerColumns) -> dict[str, Any]:
         return super().read_input(row, columns) | dict(zip(("before", "after"), row.get(AROUND, ()), strict=False))
+
+    def finish(
+        self, model: NerModel, train: Dataset, validation: Dataset | None, logits: Tensor | None
+    ) -> Tensor | None:
+        if validation is not None and logits is not None:
+            passages = [Passage.of(value, model.config) for value in validation["input"][:]]
+            self.calibrate(model.config, lambda: model.decode(passages, logits), validation)
+        return logits
 
     def in_sequence(self, rows: Dataset, columns: NerColumns) -> bool:
         return columns.context_sentences > 0

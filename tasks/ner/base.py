@@ -4,22 +4,29 @@ import logging
 import os
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
+
+import torch
+from datasets import Dataset
+from torch import Tensor
 
 from headzoo.columns import Columns, cell_list, cell_text, find_columns, usual_columns
 from headzoo.errors import UserError
 from headzoo.files import file_type
 from headzoo.models.config import option
 from headzoo.models.entities import EntityConfig, Passage
+from headzoo.models.feature_tagger import FeatureTaggerConfig
 from headzoo.models.names import distinct_paths, name_key
 from headzoo.models.tags import Run, run_tags, tag_names
 from headzoo.models.windows import check_length
 from headzoo.tables import TABLE_TYPES, Row, Source, Table, joined, open_lines, visible_files
-from headzoo.tasks.base import USUAL_TEXT_COLUMNS, Predictions, PredictOptions, Task
+from headzoo.tasks.base import USUAL_TEXT_COLUMNS, Predictions, PredictOptions, Task, Verdict
+from headzoo.tasks.baselines import Baseline
+from headzoo.tasks.fitting import fit_temperature
 from headzoo.tasks.ner.conll import DOCUMENT, conll_block, is_conll, read_conll
 from headzoo.tasks.ner.labels import are_spans, span_entities, tagged_entities
 from headzoo.tasks.ner.splitting import learn_splitting
@@ -158,12 +165,14 @@ class EntityTask(Task[ColumnsT]):
             rows.append([numbers[tag] for tag in run_tags(runs, len(spans), bioes=True)])
         return rows
 
-    def score(
-        self, config: EntityConfig, predictions: Iterable[dict[str, Any]], targets: Iterable[Target]
-    ) -> dict[str, float]:
-        from headzoo.tasks.metrics import score_stream  # `evaluate` is slow to import; `predict` needs none
+    def metrics(self, config: EntityConfig) -> list[Any]:
         from headzoo.tasks.ner.metrics import EntityScores
 
+        return [EntityScores()]
+
+    def metric_rows(
+        self, config: EntityConfig, predictions: Iterable[dict[str, Any]], targets: Iterable[Target]
+    ) -> Iterable[Any]:
         spelling = {name_key(kind): kind for kind in config.entity_types or []}
 
         def entities(items: Sequence[dict[str, Any]], key: str, target: Target) -> list[dict[str, Any]]:
@@ -175,8 +184,45 @@ class EntityTask(Task[ColumnsT]):
             ]
 
         rows = zip(predictions, targets, strict=True)
-        pairs = ((entities(p["entities"], "entity_group", t), entities(t["entities"], "type", t)) for p, t in rows)
-        return score_stream(pairs, EntityScores())
+        return ((entities(p["entities"], "entity_group", t), entities(t["entities"], "type", t)) for p, t in rows)
+
+    def calibrate(self, config: EntityConfig, predict: Callable[[], list[dict[str, Any]]], rows: Dataset) -> None:
+        """`predict` answers for the rows, at the config's temperature."""
+        targets = rows["target"][:]
+
+        def outcomes(temperature: float) -> tuple[Tensor, Tensor]:
+            config.temperature = temperature
+            given = [
+                v for pair in zip(predict(), targets, strict=True) for v in self.verdicts(config, *pair) if v.given
+            ]
+            return torch.tensor([v.score for v in given]), torch.tensor([v.right for v in given], dtype=torch.bool)
+
+        config.temperature = fit_temperature(outcomes)
+
+    def verdicts(self, config: EntityConfig, prediction: dict[str, Any], target: Target) -> list[Verdict]:
+        true = {(entity["start"], entity["end"]): (entity["type"],) for entity in target["entities"]}
+        given = [
+            Verdict(e["score"], (e["entity_group"],), true.pop((e["start"], e["end"]), ()), e.get("unsure", False))
+            for e in prediction["entities"]
+        ]
+        return given + [Verdict(0.0, (), kind) for kind in true.values()]
+
+    def marked(self, value: Any, prediction: dict[str, Any], target: Target) -> list[list[tuple[str, str]]]:
+        text, lines = self.input_text(value), []
+        for entities, key in [(target["entities"], "type"), (prediction["entities"], "entity_group")]:
+            cuts = [0, *(place for entity in entities for place in (entity["start"], entity["end"])), len(text)]
+            kinds = ["", *(kind for entity in entities for kind in (entity[key], ""))]
+            lines.append([(text[a:b], kind) for (a, b), kind in zip(pairwise(cuts), kinds, strict=True)])
+        return lines
+
+    def baselines(self, config: EntityConfig, train: Dataset, validation: Dataset | None) -> dict[str, Baseline]:
+        from headzoo.tasks.ner.features import FeatureColumns, FeatureTask  # it builds on this module
+
+        def tagger() -> Any:
+            space = self.label_space(train["target"][:], cast(Any, None))
+            return FeatureTask().fit(FeatureTaggerConfig(**space), train, None, FeatureColumns(), 0).predict
+
+        return {"no entities": lambda: lambda inputs: [{"entities": []} for _ in inputs], "feature tagger": tagger}
 
     def predict_inputs(self, model: Any, inputs: Any, conll: bool = False, **options: Any) -> Predictions:
         if not conll:

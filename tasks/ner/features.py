@@ -47,11 +47,21 @@ class FeatureTask(EntityTask[FeatureColumns]):
             raise ValueError(f"{len(given['words'])} words, but {len(pos)} parts of speech")
         return given | {"pos": pos or None}
 
-    def fit(self, config: FeatureTaggerConfig, train: Dataset, columns: FeatureColumns, seed: int) -> Any:
+    def fit(
+        self,
+        config: FeatureTaggerConfig,
+        train: Dataset,
+        validation: Dataset | None,
+        columns: FeatureColumns,
+        seed: int,
+    ) -> Any:
         model, matrix, tags = self.prepare(config, train, columns, seed)
         log.info("Fitting %d features of %d words", matrix.shape[1] - 1, len(tags))
         weights, bias = fit_linear(config, matrix, tags, len(model.crf.tags), seed)
         model.weights.data, model.bias.data = torch.tensor(weights).float(), torch.tensor(bias).float()
+        if validation is not None:
+            inputs = validation["input"][:]
+            self.calibrate(config, lambda: model.predict(inputs), validation)
         return model
 
     def prepare(

@@ -24,7 +24,7 @@ from headzoo.models.pair import PairConfig, PairModel
 from headzoo.models.windows import check_length
 from headzoo.storage import values
 from headzoo.tables import Row, Source, Table, visible_files
-from headzoo.tasks.base import CONTEXT_HELP, THRESHOLD_HELP, Predictions, RankOptions, Task
+from headzoo.tasks.base import CONTEXT_HELP, THRESHOLD_HELP, Predictions, RankOptions, Task, Verdict
 from headzoo.tasks.pair.hansard import read_hansard
 from headzoo.tasks.pair.running_text import is_running_text, with_context
 from headzoo.tasks.pair.thresholds import calibrate, tune_thresholds
@@ -125,19 +125,24 @@ class PairTask(Task[PairColumns]):
     def majority_ratio(self, config: PairConfig) -> float:
         return config.majority_ratio if config.tune_threshold else 0
 
-    def score(
-        self, config: PairConfig, predictions: Iterable[dict[str, Any]], targets: Iterable[str]
-    ) -> dict[str, float]:
-        from headzoo.tasks.metrics import score_stream  # `evaluate` is slow to import; `predict` needs none
+    def metrics(self, config: PairConfig) -> list[Any]:
         from headzoo.tasks.pair.metrics import ClassScores
 
         classes = config.classes or []
-        spelling = {name_key(name): name for name in classes}
-        rows = zip(predictions, targets, strict=True)
-        return score_stream(
-            ((row["label"], spelling.setdefault(name_key(target), target)) for row, target in rows),
-            ClassScores([classes[config.rarest], classes[1 - config.rarest]] if len(classes) == 2 else None),
-        )
+        return [ClassScores([classes[config.rarest], classes[1 - config.rarest]] if len(classes) == 2 else None)]
+
+    def metric_rows(
+        self, config: PairConfig, predictions: Iterable[dict[str, Any]], targets: Iterable[str]
+    ) -> Iterable[Any]:
+        spelling = {name_key(name): name for name in config.classes or []}
+        rows = zip((row["label"] for row in predictions), targets, strict=True)
+        return (tuple(spelling.setdefault(name_key(name), name) for name in names) for names in rows)
+
+    def verdicts(self, config: PairConfig, prediction: dict[str, Any], target: str) -> list[Verdict]:
+        return [Verdict(prediction["score"], (prediction["label"],), (target,), prediction.get("unsure", False))]
+
+    def as_prediction(self, config: PairConfig, target: str) -> dict[str, Any]:
+        return {"label": target}
 
     def finish(
         self, model: PairModel, train: Dataset, validation: Dataset | None, logits: Tensor | None

@@ -18,7 +18,7 @@ from headzoo.files import file_type
 from headzoo.models.names import name_key
 from headzoo.models.rating import RatingConfig, RatingModel
 from headzoo.tables import GRIDS, Row, Source, Table
-from headzoo.tasks.base import Task
+from headzoo.tasks.base import Task, Verdict
 from headzoo.tasks.rating.calibration import calibrate
 from headzoo.tasks.rating.scale import (
     RatingColumns,
@@ -87,16 +87,26 @@ class RatingTask(Task[RatingColumns]):
     def encode_targets(self, config: RatingConfig, targets: Sequence[float]) -> list[float]:
         return list(targets)
 
-    def score(
-        self, config: RatingConfig, predictions: Iterable[dict[str, Any]], targets: Iterable[float]
-    ) -> dict[str, float]:
-        from headzoo.tasks.metrics import score_stream  # `evaluate` is slow to import; `predict` needs none
+    def metrics(self, config: RatingConfig) -> list[Any]:
         from headzoo.tasks.rating.metrics import RatingScores
 
+        return [RatingScores(config.levels or [])]
+
+    def metric_rows(
+        self, config: RatingConfig, predictions: Iterable[dict[str, Any]], targets: Iterable[float]
+    ) -> Iterable[Any]:
         levels = config.levels or []
         values = dict(zip(config.level_names or levels, map(float, levels), strict=True))
-        rows = zip(predictions, targets, strict=True)
-        return score_stream((([p["rating"], values[p["label"]]], [float(t)]) for p, t in rows), RatingScores(levels))
+        return (([p["rating"], values[p["label"]]], [float(t)]) for p, t in zip(predictions, targets, strict=True))
+
+    def verdicts(self, config: RatingConfig, prediction: dict[str, Any], target: float) -> list[Verdict]:
+        given, true = ((str(row["label"]),) for row in (prediction, self.as_prediction(config, target)))
+        return [Verdict(prediction["score"], given, true, prediction.get("unsure", False))]
+
+    def as_prediction(self, config: RatingConfig, target: float) -> dict[str, Any]:
+        levels = config.levels or []
+        label = (config.level_names or levels)[nearest_levels([target], levels)[0]]
+        return {"rating": min(max(target, levels[0]), levels[-1]), "label": label}
 
     def finish(
         self, model: RatingModel, train: Dataset, validation: Dataset | None, logits: Tensor | None

@@ -4,10 +4,9 @@ import torch
 from torch import Tensor
 
 from headzoo.models.losses import level_cross_entropy, ordinal_loss
-from headzoo.models.rating_heads import CUT_SCALE, OrdinalHead, RatingHead, RegressionHead
+from headzoo.models.rating_heads import CUT_SCALE, FIRST_SLOPE, OrdinalHead, RatingHead, RegressionHead
 from headzoo.tasks.fitting import fit_with_prior
 
-LOGITS_PER_STEP = 2.5  # how sure of its side of a cut a regression head is taken to be, before the fit
 SPREAD = 0.3  # of the prior on each log factor and on the shift
 
 
@@ -17,8 +16,9 @@ def calibrate(head: RatingHead, logits: Tensor, ratings: Tensor) -> Tensor:
     targets, levels = head.in_steps(ratings), head.level_steps(logits)
     if isinstance(head, RegressionHead):  # its ratings lean to the middle, so the nearest level is not the median
         cuts = head.cuts.cpu()
-        factor, moved = _fit_cuts(LOGITS_PER_STEP * logits, LOGITS_PER_STEP * cuts, targets, levels)
-        head.cuts.copy_(moved / factor / LOGITS_PER_STEP)
+        factor, moved = _fit_cuts(FIRST_SLOPE * logits, FIRST_SLOPE * cuts, targets, levels)
+        head.cuts.copy_(moved / factor / FIRST_SLOPE)
+        head.slope.fill_(factor * FIRST_SLOPE)
         return logits
     if isinstance(head, OrdinalHead):
         cuts = CUT_SCALE * head.cuts.sort().values.cpu()
