@@ -32,7 +32,7 @@ def one_epoch(name: str, options: Namespace, folder: str) -> float:
         known = train_parser(TASKS[options.task]).names
         flags = rows | {flag: value for flag, value in OURS[name].items() if flag in known}
         flags |= {"model_name_or_path": options.encoder, "output_dir": folder, "head_warmup_epochs": 0}
-        flags |= {"num_train_epochs": 1, "per_device_train_batch_size": 32, "save_strategy": "no"}
+        flags |= {"num_train_epochs": 1, "per_device_train_batch_size": 32, "save_strategy": "no", "report": False}
         assert cli.main(["train", options.task, *as_flags(flags)]) == 0
         summary = json.loads(Path(folder, "metrics.json").read_text())["history"]["fine_tuning"][-1]
     else:
@@ -51,6 +51,8 @@ def main() -> None:
     parser = data_parser(__doc__)
     parser.add_argument("--rows", type=int, default=6400, help="With fewer, the peer groups lengths less well.")
     parser.add_argument("--repeats", type=int, default=3)
+    names = [*OURS, *PEERS, SAME_DROPOUT]
+    parser.add_argument("--systems", nargs="+", choices=names, default=names)
     parser.add_argument("--only", help=SUPPRESS)
     options = parser.parse_args()
     if options.only:
@@ -59,14 +61,14 @@ def main() -> None:
         print(json.dumps({"speed": speed, "peak": peak_memory()}))
         return
 
-    runs: dict[str, list[dict[str, Any]]] = {name: [] for name in (*OURS, *PEERS, SAME_DROPOUT)}
+    runs: dict[str, list[dict[str, Any]]] = {name: [] for name in options.systems}
     for _ in range(options.repeats):  # in turn, so that a slow spell of the machine falls on all
         for name, results in runs.items():
             command = [sys.executable, "-m", "benchmarks.throughput", *sys.argv[1:], "--only", name]
             output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
             results.append(json.loads(output.splitlines()[-1]))
     speeds = {name: sorted(result["speed"] for result in results) for name, results in runs.items()}
-    ours = statistics.median(speeds[next(iter(OURS))])
+    ours = statistics.median(speeds[options.systems[0]])
     print_table(
         [
             {

@@ -22,6 +22,7 @@ class Tuning:
     rate: float = 1e-4  # for an encoder of width 384
     head_rate: float = 1e-3
     freeze_embeddings: bool = False
+    largest_trained_table: float = math.inf  # token vectors with more weights than this stay frozen anyway
     frozen_share: float = 0  # of the layers, from the bottom, that stay frozen with the embeddings
 
 

@@ -81,7 +81,9 @@ class Training:
         run, given, rows, tuning = settings.run, settings.training, len(splits.train), self.task.tuning
         pretrained = not is_word_gru(model.config.text_config)
         self.warmup_rows = defaults.warmup_rows(tuning, len(model.label_names()))
-        asked = tuning.freeze_embeddings if run.freeze_embeddings is None else run.freeze_embeddings
+        table = model.config.text_config.vocab_size * model.config.text_config.hidden_size
+        usually = tuning.freeze_embeddings or table > tuning.largest_trained_table
+        asked = usually if run.freeze_embeddings is None else run.freeze_embeddings
         self.frozen_embeddings = pretrained and asked and not run.lora
         if run.freeze_encoder:
             if not pretrained:
