@@ -9,7 +9,7 @@ from transformers import TrainingArguments
 
 from headzoo.errors import UserError, first_line
 from headzoo.splits import Splits
-from headzoo.tasks.base import Task
+from headzoo.tasks.base import Task, is_better_higher
 
 # Below this, one row more or less right moves a metric too much, and the loss chooses the best model.
 MIN_ROWS_FOR_METRIC = 200
@@ -44,8 +44,9 @@ def training_arguments(given: dict[str, Any], task: Task[Any], splits: Splits, o
             raise UserError("options for validation do not apply: there are no validation rows")
     elif arguments["eval_strategy"] != "no":
         metric = task.main_metric if len(validation) >= MIN_ROWS_FOR_METRIC else "loss"
-        if arguments.setdefault("metric_for_best_model", metric) == task.main_metric:
-            arguments.setdefault("greater_is_better", task.greater_is_better)
+        arguments.setdefault(
+            "greater_is_better", is_better_higher(arguments.setdefault("metric_for_best_model", metric))
+        )
         arguments.setdefault("load_best_model_at_end", arguments["save_strategy"] != "no")
     try:
         args = TrainingArguments(**arguments)

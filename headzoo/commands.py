@@ -115,8 +115,8 @@ def _predict(words: list[str]) -> None:
     keep = options.pop("keep_columns", [])
     columns = {name: options.pop(name) for name in INPUT_COLUMN_OPTIONS if name in options}
     as_csv = options.pop("output_format", output and file_type(output)[1:]) == "csv"
-    if options.get("conll") and (as_csv or keep):
-        raise UserError("--conll has columns of its own: it goes with neither CSV nor --keep_columns")
+    if options.get("conll") and (as_csv or keep or "min_precision" in options):
+        raise UserError("--conll has columns of its own: it does not go with CSV, --keep_columns or --min_precision")
     if output and output.suffix.lower() in (".gz", ".xlsx", ".parquet", ".tsv"):
         raise UserError(f"cannot write {output}: the formats are JSON Lines and CSV")
     if not options.pop("overwrite_output_file", False) and output and output.exists():

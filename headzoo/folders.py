@@ -22,7 +22,15 @@ from headzoo.models.sharing import MODEL_FILES, model_files
 log = logging.getLogger(__name__)
 CARD = "README.md"
 RUN_FILES = ("recipe.yaml", "metrics.json", "report.html")
-OCCUPIED = ("config.json", "*.safetensors", "pytorch_model*.bin", "tokenizer*.json", "*.onnx", *RUN_FILES)
+OCCUPIED = (
+    "config.json",
+    "*.safetensors",
+    "pytorch_model*.bin",
+    "tokenizer*.json",
+    "model.onnx*",
+    "adapter/adapter_*",
+    *RUN_FILES,
+)
 STAGING = ".saving-"
 LOAD_ERRORS = (OSError, ValueError, RuntimeError, ImportError, SafetensorError)
 

@@ -178,7 +178,7 @@ def _header_and_rows(
         header, origin, start = list(layout.column_names), "--column_names", -1
     body = top[start + 1 :]
     width = _filled(header)[-1] + 1
-    # Beyond the named columns, rows may have empty cells only as the header or the first row does.
+    # Beyond the header, rows may have only empty cells, and only as many as the first row has.
     lengths = {width, len(header), *[len(cells) for _, cells in body if _filled(cells) and len(cells) > width][:1]}
 
     def rows() -> Rows:
@@ -188,7 +188,7 @@ def _header_and_rows(
                 continue
             if advice is None or not filled:  # with one column, a blank line is an empty cell
                 cells = cells + [""] * width
-            elif len(cells) not in lengths or filled[-1] >= width:
+            elif len(cells) not in lengths or filled[-1] >= len(header):
                 raise UserError(f"{name}, {place}: {len(cells)} cells, but {origin} has {width}.{advice}")
             yield place, dict(zip(header[:width], cells, strict=False))
         if broken:

@@ -12,28 +12,25 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from accelerate.utils import gather_object
 from datasets import Dataset
 from safetensors.torch import load_model, save_model
 from torch import nn
-from tqdm.auto import tqdm
 from transformers import EarlyStoppingCallback, EvalPrediction, TrainingArguments
 
 from headzoo import defaults
 from headzoo.arguments import training_arguments
 from headzoo.checkpoints import WARMUP_CHECKPOINTS
 from headzoo.errors import UserError
+from headzoo.features import FeatureCache, features_of
 from headzoo.findings import Findings
 from headzoo.hub import hub_id
 from headzoo.models.base import HeadzooModel
-from headzoo.models.batching import in_chunks
 from headzoo.models.encoder import encoder_layers, freeze_lower_part
 from headzoo.models.word_gru import is_word_gru
 from headzoo.options import Settings
 from headzoo.rows import tokenized
 from headzoo.sampling import MajoritySampler
 from headzoo.splits import Splits
-from headzoo.storage import values
 from headzoo.trainer import HeadzooTrainer
 
 log = logging.getLogger(__name__)
@@ -76,7 +73,7 @@ class Training:
         self.warmup: Stage | None = None
         self.momentum = settings.run.momentum
         # For a search: what runs on the same rows may share, and callbacks for the last stage.
-        self.cache: dict[Any, list[torch.Tensor]] | None = None
+        self.cache: FeatureCache | None = None
         self.callbacks: list[Any] = []
         run, given, rows, tuning = settings.run, settings.training, len(splits.train), self.task.tuning
         pretrained = not is_word_gru(model.config.text_config)
@@ -174,42 +171,18 @@ class Training:
         return train if len(train) <= count else train.shuffle(self.seed).select(range(count))
 
     def _fit_head(self, stage: Stage, args: TrainingArguments, rows: Dataset) -> None:
-        features = self._embed(rows, "training")
+        features = features_of(self.model, rows, "training", self.args, self.cache)
         self._adapt(features)
         train = self._with_labels(features, rows)
-        held = self.splits.validation
-        validation = None if held is None else self._with_labels(self._embed(held, "validation"), held)
+        validation = None
+        if (held := self.splits.validation) is not None:
+            validation = self._with_labels(features_of(self.model, held, "validation", self.args, self.cache), held)
         log.info("Training the head on cached vectors")
         self._train(stage, args, self.model.head, train, validation)
 
     def _adapt(self, features: list[torch.Tensor]) -> None:
         if self.model.head.is_new:
             self.model.head.adapt(torch.cat([row.view(-1, row.shape[-1]) for row in features]).to(self.args.device))
-
-    def _embed(self, rows: Dataset, name: str) -> list[torch.Tensor]:
-        if self.cache is None:
-            return self._encode(rows, name)
-        # Whichever option changes the vectors, it shows in those of the longest input.
-        [probe] = self.model.features([max(values(rows, "input"), key=lambda value: len(self.task.input_text(value)))])
-        if (key := (name, len(rows), probe.numpy().tobytes())) not in self.cache:
-            for stale in [other for other in self.cache if other[0] == name]:
-                del self.cache[stale]
-            self.cache[key] = self._encode(rows, name)
-        return self.cache[key]
-
-    def _encode(self, rows: Dataset, name: str) -> list[torch.Tensor]:
-        """Each process encodes its share of each chunk, and all get all."""
-        features: list[torch.Tensor] = []
-        rank, ranks = self.args.process_index, self.args.world_size
-        with tqdm(
-            total=len(rows), desc=f"Encoding {name} rows", unit="row", disable=self.args.disable_tqdm or rank > 0
-        ) as bar:
-            for chunk in in_chunks(values(rows, "input")):
-                own = self.model.features(chunk[rank::ranks] or chunk[:1])
-                shares = gather_object([[row.clone() for row in own]]) if ranks > 1 else [own]
-                features += (shares[row % ranks][row // ranks] for row in range(len(chunk)))
-                bar.update(len(chunk))
-        return features
 
     def _with_labels(self, features: list[torch.Tensor], rows: Dataset) -> Any:
         labels = self.task.encode_targets(self.model.config, rows["target"][:])

@@ -17,6 +17,7 @@ from headzoo.recipes import NOT_SAVED, recipe_text
 from headzoo.report import text_table
 from headzoo.runs import fit_model
 from headzoo.splits import load_splits
+from headzoo.tasks.base import is_better_higher
 from headzoo.trainer import DivergedError
 from headzoo.variants import TRAINING_ROW_OPTIONS, Range, Variants, row_options
 
@@ -110,7 +111,7 @@ def _open_study(folder: Path, variants: Variants) -> optuna.Study:
     study = optuna.create_study(
         storage=f"sqlite:///{folder / STUDY}",
         study_name="headzoo",
-        direction="maximize" if variants.task.greater_is_better else "minimize",
+        direction="maximize" if is_better_higher(variants.task.main_metric) else "minimize",
         pruner=optuna.pruners.MedianPruner(n_startup_trials=3, n_warmup_steps=1),
         load_if_exists=True,
     )

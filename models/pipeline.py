@@ -26,6 +26,7 @@ class HeadzooPipeline(Pipeline):
         return self.model.predict(inputs, **options)
 
     def _sanitize_parameters(self, **options: Any) -> tuple[dict[str, Any], ...]:
+        options.pop("local_files_only", None)  # `pipeline` passes this on, after loading with it
         return {}, options, {}
 
     def preprocess(self, input_: Any, **options: Any) -> Any:

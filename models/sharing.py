@@ -13,7 +13,7 @@ from transformers.dynamic_module_utils import get_relative_import_files
 from .card import UNKNOWN_ID
 from .config import PIPELINE_TASK, InstalledPipelines
 
-PREFIX = "headzoo_"  # so that the copies replace no file of the user's, such as a config.py
+PREFIX = "modeling_headzoo_"  # so that the copies replace no file of the user's, such as a config.py
 ONNX_FILE = "model.onnx"
 ADAPTER_FOLDER = "adapter"
 # All that a model is made of. Nothing else of a folder is uploaded, or replaced by a new model.

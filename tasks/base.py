@@ -71,7 +71,6 @@ class Task(ABC, Generic[ColumnsT]):
     columns_class: type[ColumnsT]
     predict_options: ClassVar[type[PredictOptions]] = PredictOptions
     main_metric: ClassVar[str]  # a key of `score`; it chooses the best model
-    greater_is_better: ClassVar[bool] = True
     tuning: ClassVar[Tuning] = Tuning()
     usual_label_columns: ClassVar[tuple[str, ...]] = ("label",)
     usual_group_columns: ClassVar[tuple[str, ...]] = ()
@@ -94,7 +93,7 @@ class Task(ABC, Generic[ColumnsT]):
     def open_all(self, sources: Sources, name: str, columns: ColumnsT) -> Table:
         """One source, or a list of files."""
         several = list(sources) if isinstance(sources, list) else [sources]
-        if not several:
+        if not several or any(isinstance(source, str) and not source for source in several):
             raise UserError(f"{name}: no file is named")
         return joined([self.open(source, name, columns) for source in several])
 
@@ -200,7 +199,7 @@ class Task(ABC, Generic[ColumnsT]):
 
     def merit(self, scores: Mapping[str, float]) -> float:
         """The main metric, signed so that more is better."""
-        return scores[self.main_metric] * (1 if self.greater_is_better else -1)
+        return scores[self.main_metric] * (1 if is_better_higher(self.main_metric) else -1)
 
     @abstractmethod
     def verdicts(self, config: Any, prediction: dict[str, Any], target: Any) -> list[Verdict]:
@@ -256,6 +255,10 @@ class Task(ABC, Generic[ColumnsT]):
                 names = (f"input_{name}" if name in prediction else name for name in keep)
                 prediction = dict(zip(names, kept, strict=True)) | prediction
             yield prediction
+
+
+def is_better_higher(metric: str) -> bool:
+    return metric.removeprefix("eval_").removeprefix("label_") not in ("loss", "mae", "mse", "ece")
 
 
 def _usual_column(table: Table, names: Sequence[str], role: str) -> list[str]:

@@ -17,11 +17,14 @@ import logging
 
 import pandas as pd
 import pytest
+import torch
 from tiny import save_encoder
 
 import headzoo
 from headzoo.cli import main
 from headzoo.tasks import TASKS
+
+torch.set_num_threads(1)  # the models are tiny, and each core has its own worker
 
 
 @pytest.fixture(scope="session")
@@ -45,7 +48,9 @@ def folders(encoder, tmp_path_factory):
     root = tmp_path_factory.mktemp("folders")
     for name, task in TASKS.items():
         options = {"model_name_or_path": encoder, "freeze_encoder": True, "num_train_epochs": 3, "precision": "fp32"}
-        options["head_learning_rate"] = 0.05
+        options |= {"head_learning_rate": 0.05}
+        if name == "ner":  # with less, it finds no entities
+            options |= {"freeze_encoder": False, "freeze_embeddings": False, "learning_rate": 0.01}
         headzoo.train(name, task.sample_file("train"), output_dir=root / name, **options if task.has_encoder else {})
     return {name: root / name for name in TASKS}
 

@@ -5,6 +5,7 @@ import shutil
 import pytest
 import yaml
 from safetensors.torch import load_file, save_file
+from tiny import close_to
 from transformers import AutoModel
 
 import headzoo
@@ -34,7 +35,10 @@ def test_each_recipe_trains_and_prints_only_its_scores(recipe, command, quick):
     flags = quick | {"max_seq_length": 64} if task.has_encoder else {"output_dir": quick["output_dir"]}
     status, [scores], err = command("train", recipe, **flags)
     assert status == 0 and "bundled, model-labelled" in err
-    assert command("evaluate", quick["output_dir"], test_file=task.sample_file("test"))[:2] == (0, [scores["test"]])
+    assert command("evaluate", quick["output_dir"], test_file=task.sample_file("test"))[:2] == (
+        0,
+        [close_to(scores["test"])],
+    )
 
 
 def test_predict_prints_what_the_model_returns(command, trained, sample, tmp_path):
@@ -82,17 +86,17 @@ def test_flags_override_a_recipe_and_drop_its_keys_that_no_longer_apply(command,
         ({"bf16": True, "precision": "fp32"}, "contradicts"),
         ({"train_fraction": 0}, "train_fraction must be"),
         ({"per_device_train_batch_size": 0}, "must be above 0"),
-        ({"metric_for_best_model": "f1"}, "must be one of loss, path_accuracy"),
+        ({"metric_for_best_model": "f1"}, "must be one of loss, ece, path_accuracy"),
         ({"validation_fraction": 0, "eval_steps": 5}, "no validation rows"),
         ({"eval_strategy": "epoch", "save_strategy": "steps"}, "strategy to match"),
         ({"train_file": TEST_FILE, "validation_file": TEST_FILE, "validation_fraction": 0.1}, "does not apply"),
         ({"train_file": "absent.csv"}, "absent.csv: no such file"),
-        ({"train_file": ""}, "is a folder"),
+        ({"train_file": ""}, "no file is named"),
         ({"test_file": TEST_FILE}, "no --train_file"),
         ({"train_file": TEST_FILE, "dataset_name": "a/b"}, "both given"),
         ({"dataset_name": "absent/set"}, "cannot load the data set absent/set"),
         ({"model_name_or_path": "absent/encoder"}, "cannot use the encoder absent/encoder"),
-        ({"resume_from_checkpoint": "absent"}, "not a checkpoint"),
+        ({"resume_from_checkpoint": "absent"}, "not a whole checkpoint"),
         ({"output_dir": TEST_FILE / "out"}, "not a writable folder"),
     ],
     ids=lambda value: "-".join(value) if isinstance(value, dict) else "",

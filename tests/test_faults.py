@@ -98,7 +98,7 @@ def test_the_documented_launch_config_starts_two_ranks_and_one_prints(encoder, t
 
 
 PHASES = {
-    "encoding": (stages.Training, "_embed", 1),
+    "encoding": (stages, "features_of", 1),
     "warm-up": (HeadzooTrainer, "training_step", 2),
     "fine-tuning": (HeadzooTrainer, "training_step", -2),
     "checkpoint": (Trainer, "_save_optimizer_and_scheduler", -1),

@@ -54,9 +54,9 @@ def test_an_adapter_refuses_a_base_that_has_changed(quick, command, tmp_path):
 
 @pytest.mark.parametrize("task", ENCODER_TASKS)
 def test_a_model_trains_under_a_plain_trainer(task, folders, tmp_path):
-    model = AutoModel.from_pretrained(folders[task])
-    rows = headzoo.make_dataset(model, sample_frame(task)[:8])
-    args = TrainingArguments(tmp_path, learning_rate=1e-3, max_steps=8, save_strategy="no", use_cpu=True)
+    model = AutoModel.from_pretrained(folders[task], token_dropout=0.0)
+    rows = headzoo.make_dataset(model, sample_frame(task, "test")[:8])
+    args = TrainingArguments(tmp_path, learning_rate=3e-4, max_steps=12, save_strategy="no", use_cpu=True)
     trainer = Trainer(model, args, data_collator=model.collate, train_dataset=rows, eval_dataset=rows)
     before = trainer.evaluate()["eval_loss"]
     trainer.train()

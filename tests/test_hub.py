@@ -113,7 +113,7 @@ def test_a_failed_upload_leaves_the_model_and_a_command_that_works(hub, command,
 
 def test_a_folder_saved_without_code_is_pushed_with_it(hub, command):
     assert command("push", Path(__file__).parent / "saved/v1/tree", "me/old")[0] == 0
-    assert "headzoo_hierarchy.py" in hub.files["me/old"]
+    assert "modeling_headzoo_hierarchy.py" in hub.files["me/old"]
 
 
 def test_labels_stay_text_in_the_card(folders):

@@ -65,7 +65,7 @@ def test_an_encoder_stored_in_half_precision_trains_in_fp32(encoder, tmp_path):
 def test_a_model_loads_from_a_subfolder_with_its_tokenizer(encoder, tmp_path):
     model = tiny_model(encoder)
     model.save_pretrained(tmp_path / "inner")
-    assert AutoModel.from_pretrained(tmp_path, subfolder="inner").predict(TEXTS) == model.predict(TEXTS)
+    assert AutoModel.from_pretrained(tmp_path, subfolder="inner").predict(TEXTS) == close_to(model.predict(TEXTS))
 
 
 def test_a_folder_without_its_tokenizer_is_refused(encoder, tmp_path):

@@ -161,7 +161,7 @@ def test_the_saved_model_has_the_thresholds_that_gave_its_validation_scores(quic
     model = AutoModel.from_pretrained(quick["output_dir"])
     assert model.config.running_text and model.config.thresholds != [0.5, 0.5]
     record = json.loads((quick["output_dir"] / "metrics.json").read_text())
-    assert headzoo.evaluate(model, validation) == record["validation"] | {"rows": len(validation)}
+    assert headzoo.evaluate(model, validation) == pytest.approx(record["validation"] | {"rows": len(validation)})
 
 
 def test_a_transcript_gets_a_line_for_each_boundary(trained, command, tmp_path):

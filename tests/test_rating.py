@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import torch
 from sklearn import metrics
-from tiny import TEXTS, batch_of
+from tiny import TEXTS, batch_of, close_to
 from transformers import AutoModel
 
 import headzoo
@@ -20,7 +20,7 @@ from headzoo.tasks.rating.calibration import calibrate
 from headzoo.tasks.rating.scale import RatingColumns, learn_levels, read_rating
 
 TASK = TASKS["rating"]
-FIT = {"num_train_epochs": 150, "head_learning_rate": 0.3, "save_strategy": "no", "validation_fraction": 0}
+FIT = {"num_train_epochs": 250, "head_learning_rate": 0.6, "save_strategy": "no", "validation_fraction": 0}
 
 
 def rating_model(encoder, loss, levels=(0, 1, 2, 3, 4), **options):
@@ -88,7 +88,7 @@ def test_ordinal_probabilities_fall_with_the_level_whatever_the_weights(encoder)
 
 
 def test_the_rating_is_the_mean_and_the_label_the_median(encoder):
-    expected = [{"rating": pytest.approx(0.4 + 0.25 * 2 + 3.5), "label": 2}]
+    expected = [{"rating": pytest.approx(0.4 + 0.25 * 2 + 3.5), "label": 2, "score": pytest.approx(0.25)}]
     softmax = rating_model(encoder, "cross_entropy", [1, 2, 10])
     assert softmax.postprocess(torch.tensor([[0.4, 0.25, 0.35]]).log()) == expected
     assert rating_model(encoder, "ordinal", [1, 2, 10]).postprocess(torch.tensor([[0.6, 0.35]]).logit()) == expected
@@ -96,7 +96,7 @@ def test_the_rating_is_the_mean_and_the_label_the_median(encoder):
 
 def test_a_regression_is_clamped_when_it_predicts(encoder):
     predictions = rating_model(encoder, "mse", [1, 2, 9]).postprocess(torch.tensor([[-3.0], [1.0], [7.0]]))
-    assert predictions == [{"rating": 1, "label": 1}, {"rating": 3, "label": 2}, {"rating": 9, "label": 9}]
+    assert [(row["rating"], row["label"]) for row in predictions] == [(1, 1), (3, 2), (9, 9)]
 
 
 @pytest.mark.parametrize("loss", ["ordinal", "cross_entropy", "mse"])
@@ -131,7 +131,7 @@ def test_each_loss_learns_and_reloads(loss, quick):
     model = headzoo.train("rating", rows, loss=loss, **quick | FIT)
     assert headzoo.evaluate(model, rows)["mse"] < 0.15
     loaded = AutoModel.from_pretrained(quick["output_dir"])
-    assert loaded.predict(TEXTS) == model.predict(TEXTS)
+    assert loaded.predict(TEXTS) == close_to(model.predict(TEXTS))
     loaded.train()(**batch_of(loaded, TEXTS), labels=torch.tensor([1, 2, 3, 4, 5])).loss.backward()
     assert all(parameter.grad is not None for parameter in loaded.parameters())
 

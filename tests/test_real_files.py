@@ -58,6 +58,7 @@ SHAPES = {
     "padded title": [["Report", "", ""], ["", "", ""], HEADER, *ROWS],
     "empty rows": [[], HEADER, ROWS[0], [], ["", "", ""], *ROWS[1:], ["", "", ""], []],
     "empty columns": [[*row, "", ""] for row in [HEADER, *ROWS]],
+    "unnamed column": [[*HEADER, ""], *([*row, "note"] for row in ROWS)],
     "trailing delimiter": [HEADER, *([*row, ""] for row in ROWS)],
     "other header": [[" L2", "id", "TEXT ", "L1"], *([b, "9", text, a] for text, a, b in ROWS)],
     "pasted together": [HEADER, *ROWS[:2], HEADER, *ROWS[2:]],

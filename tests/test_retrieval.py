@@ -160,7 +160,10 @@ def test_label_order_changes_nothing(encoder):
 def needle_finder(tmp_path_factory):
     """Trained on texts of up to four windows, whose label is decided by one phrase."""
     rows = pd.DataFrame([haystack(seed, seed % 5, seed // 5 % 5) for seed in range(240)])
-    options = {"max_seq_length": 32, "lexicon": False, "num_train_epochs": 12, "learning_rate": 3e-3}
+    # Without these, one label could be learnt as the absence of the other, and have no evidence.
+    empty = rows.text[:100].str.replace("boiler radiators cold|oak branch willow", "", regex=True)
+    rows = pd.concat([rows, pd.DataFrame({"text": empty, "label": "Security"})])
+    options = {"max_seq_length": 32, "lexicon": False, "num_train_epochs": 10, "learning_rate": 3e-3, "report": False}
     encoder = save_encoder(tmp_path_factory.mktemp("encoder"), "bert", initializer_range=0.02)
     folder = tmp_path_factory.mktemp("needle")
     return headzoo.train(

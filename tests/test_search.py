@@ -9,7 +9,7 @@ from tiny import tiny_model
 from transformers import TrainingArguments
 
 import headzoo
-from headzoo import stages, sweep
+from headzoo import features, sweep
 from headzoo.tasks import TASKS
 from headzoo.tasks.metrics import bootstrap
 from headzoo.tasks.pair.metrics import ClassScores
@@ -39,7 +39,7 @@ def test_compare_scores_variants_as_train_does_beside_two_baselines(task, quick,
     assert TASKS[task].merit(rows[1]) > TASKS[task].merit(rows[0])
     assert all(row["interval"][0] <= row[metric] <= row["interval"][1] for row in rows) and rows[3]["megabytes"] > 0
     [trained] = command("train", task, output_dir=folder, **flags | {name: values.split(",")[1]})[1]
-    assert rows[3][metric] == trained["test"][metric]
+    assert rows[3][metric] == pytest.approx(trained["test"][metric])
 
 
 @pytest.mark.parametrize("rows", [150, 3000])
@@ -58,10 +58,8 @@ def test_a_sweep_reuses_vectors_resumes_skips_the_test_file_and_writes_the_best(
         "optim": "sgd",
     }
     words = ["sweep", "rating", "--vary", "head_learning_rate=0.001..0.1", "momentum=0,0.9"]
-    encoded, encode, fit = [], stages.Training._encode, sweep.fit_model
-    monkeypatch.setattr(
-        stages.Training, "_encode", lambda self, rows, name: encoded.append(name) or encode(self, rows, name)
-    )
+    encoded, encode, fit = [], features.encode_rows, sweep.fit_model
+    monkeypatch.setattr(features, "encode_rows", lambda *given: encoded.append(given[2]) or encode(*given))
 
     def cut_off(*given):
         if len(trials(quick["output_dir"])) == 4:

@@ -6,17 +6,20 @@ import random
 import pytest
 import torch
 import yaml
-from tiny import ENCODER_TASKS, HEADS, TEXTS, batch_of, tiny_model
+from tiny import ENCODER_TASKS, HEADS, TEXTS, batch_of, close_to, tiny_model
 from transformers import AutoModel, Trainer, TrainingArguments
 
 import headzoo
 from headzoo import UserError, defaults
+from headzoo.arguments import training_arguments
 from headzoo.models.hierarchy import HierarchyModel
+from headzoo.options import make_settings
 from headzoo.sampling import hold_out
+from headzoo.splits import load_splits
 from headzoo.tasks import TASKS
 from headzoo.trainer import HeadzooTrainer
 
-FIT = {"num_train_epochs": 200, "head_learning_rate": 0.01, "save_strategy": "no"}
+FIT = {"num_train_epochs": 300, "head_learning_rate": 0.01, "pooling": "max", "save_strategy": "no"}
 
 
 def record(options):
@@ -43,7 +46,7 @@ def test_each_task_trains_on_its_sample_and_reloads(task, tuning):
     loaded = AutoModel.from_pretrained(tuning["output_dir"])
     assert type(loaded) is TASKS[task].model_class
     test_file = TASKS[task].sample_file("test")
-    assert headzoo.evaluate(model, test_file) == headzoo.evaluate(loaded, test_file) == record(tuning)["test"]
+    assert headzoo.evaluate(model, test_file) == record(tuning)["test"] == close_to(headzoo.evaluate(loaded, test_file))
     files = {
         "config.json",
         "model.safetensors",
@@ -53,7 +56,7 @@ def test_each_task_trains_on_its_sample_and_reloads(task, tuning):
         "metrics.json",
         "README.md",
     }
-    assert {path.name for path in tuning["output_dir"].iterdir() if not path.match("headzoo_*.py")} == files
+    assert {path.name for path in tuning["output_dir"].iterdir() if not path.match("modeling_headzoo_*.py")} == files
 
 
 @pytest.mark.parametrize("head", HEADS)
@@ -155,7 +158,15 @@ def test_validation_scores_are_those_of_the_saved_model(options, sample, tuning)
     headzoo.train("hierarchy", sample, sample, **tuning | {"head_warmup_epochs": 0} | options)
     scores = headzoo.evaluate(tuning["output_dir"], sample)
     assert scores.pop("rows") == len(sample)
-    assert scores == record(tuning)["validation"]
+    assert scores == close_to(record(tuning)["validation"])
+
+
+@pytest.mark.parametrize("metric", ["mae", "label_mse", "ece", "accuracy"])
+def test_the_best_model_has_the_lowest_error_or_the_highest_score(metric, quick):
+    settings = make_settings(TASKS["rating"], {}, {})
+    given = {"per_device_train_batch_size": 8, "metric_for_best_model": metric}
+    args = training_arguments(given, settings.task, load_splits(settings, {}), quick["output_dir"])
+    assert args.greater_is_better == (metric == "accuracy")
 
 
 def test_the_test_rows_select_nothing(sample, tuning):

@@ -21,7 +21,8 @@ from headzoo.models.feature_tagger import FeatureTaggerConfig, FeatureTaggerMode
 from headzoo.models.names import name_key
 from headzoo.models.word_features import LONGEST_NAME, KeyTable, digest, name_keys, word_key
 from headzoo.tables import Row
-from headzoo.tasks.ner.base import POS_COLUMNS, EntityTask
+from headzoo.tasks.ner.base import EntityTask
+from headzoo.tasks.ner.reading import POS_COLUMNS
 
 log = logging.getLogger(__name__)
 WITHOUT_POS = 0.1  # of the training rows, so that a model with parts of speech still works on raw text

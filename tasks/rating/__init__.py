@@ -38,7 +38,6 @@ class RatingTask(Task[RatingColumns]):
     model_class = RatingModel
     columns_class = RatingColumns
     main_metric = "mse"
-    greater_is_better = False
     tuning = Tuning(warmup_rows=0, one_epoch_rows=35_000, rate=2e-4, head_rate=3e-3, freeze_embeddings=True)
     usual_label_columns = ("label", "rating", "stars", "score", "overall", "grade")
 
