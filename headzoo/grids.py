@@ -61,7 +61,7 @@ def _delimiter(path: Path, layout: Layout) -> str:
         sample = max(headers, key=lambda line: layout.named(set(loose_cells(line)))) + "\n"
     elif suffix == ".tsv":
         sample = ""
-    dialect = Detector().detect(sample, delimiters=list(DELIMITERS)) if sample.strip() else None
+    dialect = Detector().detect(sample.replace("\0", " "), delimiters=list(DELIMITERS)) if sample.strip() else None
     return (dialect and dialect.delimiter) or ("\t" if suffix in (".tsv", ".txt") else ",")
 
 

@@ -64,7 +64,10 @@ def load_encoder(name_or_path: Any, config: PreTrainedConfig, **hub: Any) -> Pre
 
 
 def load_tokenizer(name_or_path: Any, config: PreTrainedConfig, **hub: Any) -> PreTrainedTokenizerBase:
-    tokenizer = AutoTokenizer.from_pretrained(name_or_path, config=config, trust_remote_code=False, **hub)
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(name_or_path, config=config, trust_remote_code=False, **hub)
+    except Exception as error:  # damaged files can raise nearly anything
+        raise OSError(f"the tokenizer of {name_or_path} cannot be read: {error}") from error
     # With no files to read, transformers makes a tokenizer that turns every word into the unknown token.
     if len(tokenizer) <= len(tokenizer.all_special_ids):
         raise OSError(f"the tokenizer files of {name_or_path} are missing")

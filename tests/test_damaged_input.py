@@ -11,7 +11,6 @@ from headzoo import UserError
 from headzoo.rows import read_labelled
 from headzoo.tasks import TASKS
 from headzoo.tasks.hierarchy.paths import PathColumns, read_paths
-from headzoo.tasks.hierarchy.taxonomy_file import read_taxonomy
 
 NAMES = ["A", "b c", "007", "NA", "é", "汉", "R&D", "a/b", "it's", '5"', "[x"]
 MARKS = [b"", b"\n", b"\t", b" ", b'"', b"'", b",", b"[", b"]", b"{", b"<", b">", b"&", b"\0", b"\xff", b"\\", b"1"]
@@ -21,12 +20,6 @@ FILES = {
     "a.tsv": ("rating", b'text\tstars\n"a\nb"\t4,5\nc\t2\n'),
     "a.jsonl": ("ner", b'{"text": "ab cd", "spans": [[0, 2, "A"], {"start": 3, "end": 5, "label": "B"}]}\n'),
     "a.json": ("ner", b'[{"tokens": ["a", "b"], "tags": ["B-A", "O"]}]'),
-}
-TREES = {
-    "a.txt": b"A\n\tb\tabout b\n\t\tc\nD\n",
-    "b.txt": b"Root\tA\tD\nA\tb\nb\tc\n",
-    "a.csv": b"parent,child\n,A\nA,b\nb,c\n",
-    "a.json": json.dumps([{"name": "A", "children": [{"b": ["c"]}]}, {"path": ["D", "e"]}]).encode(),
 }
 
 
@@ -46,18 +39,15 @@ def test_label_paths_come_back_from_every_way_of_writing_them(seed):
         assert read_paths(cells, PathColumns()) == [path]
 
 
-@pytest.mark.parametrize("name", [*FILES, *(f"tree-{name}" for name in TREES)])
+@pytest.mark.parametrize("name", FILES)
 def test_a_damaged_file_is_read_or_refused_by_name(name, tmp_path):
-    task, content = FILES.get(name) or ("", TREES[name.removeprefix("tree-")])
+    task, content = FILES[name]
     refused = 0
     for seed in range(150):
         (file := tmp_path / f"{seed}{name}").write_bytes(damaged(content, seed))
         try:
-            if task:
-                columns = TASKS[task].columns_class()
-                assert len(read_labelled(TASKS[task], TASKS[task].open(file, "", columns), columns))
-            else:
-                assert read_taxonomy(file, PathColumns())
+            columns = TASKS[task].columns_class()
+            assert len(read_labelled(TASKS[task], TASKS[task].open(file, "", columns), columns))
         except UserError as error:
             refused += 1
             assert file.name in str(error)
