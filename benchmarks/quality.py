@@ -58,7 +58,7 @@ def unseen_paths(folder: str, splits: Splits) -> dict[str, float]:
 
 def best(results: Sequence[Result], options: Namespace) -> Result:
     task = TASKS[options.task]
-    return (max if task.greater_is_better else min)(results, key=lambda result: result[0][task.main_metric])
+    return max(results, key=lambda result: task.merit(result[0]))
 
 
 def baseline(kind: str, options: Namespace) -> Result:

@@ -75,7 +75,7 @@ def rows(size: int, folder: Path) -> dict[str, Any]:
 MEASURES: dict[str, tuple[Callable[[int, Path], dict[str, Any]], list[int]]] = {
     "labels": (labels, [100, 10_000]),
     "tokens": (document, [25_000, 100_000, 200_000]),
-    "rows": (rows, [10_000, 100_000, 1_000_000]),
+    "rows": (rows, [10_000, 1_000_000]),
 }
 
 
