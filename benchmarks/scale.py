@@ -64,10 +64,10 @@ def rows(size: int, folder: Path) -> dict[str, Any]:
     AutoTokenizer.from_pretrained(ENCODER).save_pretrained(folder / "tiny")
     headzoo.train("hierarchy", model_name_or_path=folder / "tiny", freeze_encoder=True, max_steps=1, output_dir=folder)
     file, result = write_rows(folder / "rows.csv", size, 8, ["Billing", "Delivery > Delays"]), {}
-    for command, flag in [("predict", "--input_file"), ("evaluate", "--test_file")]:
+    for command, flags in [("predict", ["--input_file"]), ("evaluate", ["--label_columns=label", "--test_file"])]:
         start = time.perf_counter()
         with (folder / "printed").open("w") as printed, redirect_stdout(printed):
-            assert cli.main([command, str(folder), flag, str(file)]) == 0
+            assert cli.main([command, str(folder), *flags, str(file)]) == 0
         result[f"{command}, seconds"] = f"{time.perf_counter() - start:.1f}"
     return result
 

@@ -138,7 +138,7 @@ def _split_tabs(path: Path) -> Iterator[Record]:
             with suppress(csv.Error):
                 whole = next(reader := csv.reader(from_here(), delimiter="\t", strict=True))
                 widths = {text.count("\t") + 1 for _, text in islice(ahead, reader.line_num) if text.strip()}
-                if len(whole) >= width and (widths != {len(whole)} or width == 1):
+                if len(whole) >= width and (width == 1 or widths not in ({width}, {len(whole)})):
                     cells, used = whole, reader.line_num
         for _ in range(used):
             ahead.popleft()

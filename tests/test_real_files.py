@@ -103,6 +103,11 @@ def test_bare_quotes_in_tsv_never_join_rows(seed, tmp_path):
     assert [text for text, _ in read(file)] == texts
 
 
+def test_a_quote_that_opens_in_one_column_and_closes_in_another_joins_nothing(tmp_path):
+    (file := tmp_path / "a.tsv").write_text('text_a\ttext_b\tlabel\na\t"b\tX\nc"\td\tY\n')
+    assert read(file, "pair") == [(["a", '"b'], "X"), (['c"', "d"], "Y")]
+
+
 @pytest.mark.parametrize("name", ["a.json", "a.jsonl"])
 @pytest.mark.parametrize("form", [{}, {"indent": 2}, {"lines": True}])
 def test_a_json_array_or_lines_under_either_name(name, form, tmp_path):
