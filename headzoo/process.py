@@ -1,22 +1,35 @@
 """Settings of the whole process. The command applies them; importing headzoo changes nothing."""
 
+import ctypes
 import logging
 import os
+import platform
 import sys
 
 import psutil
 import torch
 import transformers
 
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # of glibc's mallopt
+
 
 def configure_process() -> None:
     if _launcher_limited_threads():
         torch.set_num_threads(usable_cores())
+    keep_freed_memory()
     transformers.logging.disable_progress_bar()
     log = logging.getLogger("headzoo")
     log.handlers = [logging.StreamHandler(sys.stderr)]
     log.propagate = False
     log.setLevel(logging.INFO if is_first_process() else logging.ERROR)
+
+
+def keep_freed_memory() -> None:
+    """glibc returns large blocks to the system at once, so each step would pay page faults for the same tensors."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(M_MMAP_MAX, 0)
+        mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
 
 
 def is_first_process() -> bool:

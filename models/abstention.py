@@ -1,6 +1,11 @@
-"""Saying so when an answer is less sure than the user asks."""
+"""How many answers the user asks for, and how sure they must be."""
 
 from typing import Any
+
+
+def check_top_k(top_k: int | None) -> None:
+    if top_k is not None and top_k < 1:
+        raise ValueError(f"top_k must be at least 1, not {top_k}")
 
 
 def check_precision(min_precision: float | None) -> None:

@@ -18,11 +18,15 @@ FLAT_ATTENTION = "headzoo_flat"
 SIZE_STEP = 32
 # Up to this width, two matrix products beat PyTorch's fused CPU kernel; past it their scores take too much memory.
 MAX_UNFUSED_WIDTH = 512
+# Elsewhere, starting a kernel costs more than padding does, so a whole batch is one group.
+GROUPING_DEVICES = ("cpu",)
 
 
 def length_groups(lengths: Tensor) -> list[tuple[Tensor, int]]:
-    """Group rows as (row numbers, width). A row's width depends on its own length alone, never on its batch mates."""
+    """Group rows as (row numbers, width). On a CPU, a row's width depends on its own length, never on its mates'."""
     widths = (lengths.clamp(min=1) + SIZE_STEP - 1) // SIZE_STEP * SIZE_STEP
+    if lengths.device.type not in GROUPING_DEVICES:
+        return [(torch.arange(len(lengths), device=lengths.device), int(widths.max()))]
     return [((widths == width).nonzero()[:, 0], width) for width in widths.unique().tolist()]
 
 
@@ -35,20 +39,37 @@ class Packing:
     real: list[Tensor]  # for each group, (sequences * heads, 1, width): False on padding
 
     @classmethod
-    def from_lengths(cls, lengths: Tensor, flat_size: int, heads: int) -> "Packing":
-        starts = lengths.cumsum(0) - lengths
+    def from_lengths(cls, lengths: Tensor, filler: int, heads: int) -> "Packing":
+        """The flat row ends in at least one `filler` token, whose state must be dropped. The last pads the groups."""
+        lengths = nn.functional.pad(lengths, (0, 1), value=filler)
+        ends = lengths.cumsum(0)
         head = torch.arange(heads, device=lengths.device)[:, None]
         sources, real = [], []
         for rows, width in length_groups(lengths):
             column = torch.arange(width, device=lengths.device)
             inside = column < lengths[rows, None, None]  # (sequences, 1, width)
-            token = (starts[rows, None, None] + column) * inside
+            token = torch.where(inside, (ends - lengths)[rows, None, None] + column, ends[-1] - 1)
             sources.append((token * heads + head).flatten())
             real.append(inside.expand(-1, heads, -1).reshape(-1, 1, width))
         to_groups = torch.cat(sources)
         slots = torch.cat([group.flatten() for group in real]).nonzero()[:, 0]
-        to_flat = to_groups.new_zeros(flat_size * heads).index_copy_(0, to_groups[slots], slots)
-        return cls(to_groups, to_flat, real)
+        return cls(to_groups, torch.empty_like(slots).index_copy_(0, to_groups[slots], slots), real)
+
+
+class _Move(torch.autograd.Function):
+    """`index_select` between the flat row and the groups, whose gradient is the move back, not a slow scatter.
+
+    That is exact, since padding slots and the filler token in them both have a gradient of zero.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, vectors: Tensor, there: Tensor, back: Tensor) -> Tensor:
+        ctx.back = back
+        return vectors.index_select(0, there)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return gradient.index_select(0, ctx.back), None, None
 
 
 def flat_attention(
@@ -71,14 +92,14 @@ def flat_attention(
     _, heads, tokens, size = query.shape
     slots = [real.numel() for real in packing.real]
     grouped = [
-        flat.transpose(1, 2).reshape(-1, size).index_select(0, packing.to_groups).split(slots)
+        _Move.apply(flat.transpose(1, 2).reshape(-1, size), packing.to_groups, packing.to_flat).split(slots)
         for flat in (query, key, value)
     ]
     outputs = []
     for real, *parts in zip(packing.real, *grouped, strict=True):
         q, k, v = (part.view(len(real), -1, size) for part in parts)
         outputs.append(_attend(q, k, v, real, scaling, dropout, kwargs.get("sliding_window")).reshape(-1, size))
-    return torch.cat(outputs).index_select(0, packing.to_flat).view(1, tokens, heads, size), None
+    return _Move.apply(torch.cat(outputs), packing.to_flat, packing.to_groups).view(1, tokens, heads, size), None
 
 
 def _attend(
@@ -90,7 +111,7 @@ def _attend(
         visible = visible & ((column[:, None] - column).abs() < window)
     # Finite, so that a padding slot that sees nothing gives no NaN.
     bias = v.new_zeros(visible.shape).masked_fill_(~visible, torch.finfo(v.dtype).min / 2)
-    if q.device.type != "cpu" or width > MAX_UNFUSED_WIDTH:
+    if q.device.type not in GROUPING_DEVICES or width > MAX_UNFUSED_WIDTH:
         return nn.functional.scaled_dot_product_attention(q[None], k[None], v[None], bias[None], dropout, scale=scale)
     weights = torch.baddbmm(bias, q, k.transpose(1, 2), alpha=scale).softmax(-1)
     return torch.bmm(nn.functional.dropout(weights, dropout), v)

@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, ClassVar, Self, cast
 
@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel, PreTrainedModel, PreTrainedTokenizerBase
 from transformers.modeling_outputs import SequenceClassifierOutput
 
-from .batching import batches_by_length, collate, drop_tokens, real_tokens
+from .batching import batches_by_length, collate, drop_tokens, real_tokens, token_budget
 from .config import HeadzooConfig, PredictorConfig, option_fields
 from .detached import OnnxEncoder, load_detached
 from .encoder import (
@@ -25,10 +25,12 @@ from .encoder import (
     set_dropout,
 )
 from .inheritance import LabelAxes, inherit
+from .packed import fixed_weights, packed_linears
 from .pooling import Pooling
 from .predictor import Predictor
 from .sharing import ONNX_FILE
 from .truncation import Tokens, tokenize_texts
+from .windows import check_length
 from .word_gru import is_word_gru
 
 DEFAULT_SEQ_LENGTH = 256
@@ -181,7 +183,9 @@ class HeadzooModel(Predictor):
         tokens = {"input_ids": input_ids}
         if token_type_ids is not None and getattr(self.config.text_config, "type_vocab_size", 0) > 1:
             tokens["token_type_ids"] = token_type_ids
-        with encoder_precision(self.config.precision, input_ids.device):
+        if isinstance(self.encoder, OnnxEncoder):
+            return self.encoder(real, tokens)
+        with encoder_precision(self.config.precision, input_ids.device), packed_linears(input_ids.device):
             return encode_tokens(self.encoder, real, tokens, self.config.padding_free)
 
     def forward_features(
@@ -224,6 +228,11 @@ class HeadzooModel(Predictor):
         return self.config.max_seq_length or DEFAULT_SEQ_LENGTH
 
     @property
+    def batch_tokens(self) -> int:
+        """Padded tokens in one batch of `predict`. An export shares each batch among its threads."""
+        return token_budget(self.device) * (self.encoder.threads if isinstance(self.encoder, OnnxEncoder) else 1)
+
+    @property
     def pad_token_id(self) -> int:
         return getattr(self.config.text_config, "pad_token_id", None) or 0
 
@@ -232,6 +241,7 @@ class HeadzooModel(Predictor):
         for text in inputs:
             if not isinstance(text, str):
                 raise TypeError(f"each input must be a string, not {type(text).__name__}")
+            check_length(text)
         return inputs
 
     def preprocess(self, inputs: Sequence[Any]) -> Tokens:
@@ -263,21 +273,23 @@ class HeadzooModel(Predictor):
 
     @contextmanager
     def without_dropout(self) -> Iterator[None]:
-        was_training = self.training
-        self.eval()
+        if was_training := self.training:
+            self.eval()
         try:
             yield
         finally:
-            self.train(was_training)
+            if was_training:
+                self.train()
 
     @torch.no_grad()
     def _infer(self, inputs: Sequence[Any], run: Callable[[dict[str, Tensor]], Iterable[Any]]) -> list[Any]:
         """Call `run` without dropout on batches of like length, and put its results back in input order."""
         columns = self.preprocess(inputs)
         results: dict[int, Any] = {}
-        with self.without_dropout():
-            for rows in batches_by_length([len(ids) for ids in columns["input_ids"]], self.device):
+        lengths, device, budget = [len(ids) for ids in columns["input_ids"]], self.device, self.batch_tokens
+        with self.without_dropout(), fixed_weights() if sum(lengths) > budget else nullcontext():
+            for rows in batches_by_length(lengths, budget):
                 batch = self.collate([{name: values[row] for name, values in columns.items()} for row in rows])
-                on_device = {name: values.to(self.device) for name, values in batch.items()}
+                on_device = {name: values.to(device) for name, values in batch.items()}
                 results.update(zip(rows, run(on_device), strict=True))
         return [results[row] for row in range(len(inputs))]

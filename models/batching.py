@@ -13,7 +13,7 @@ CHUNK_CHARACTERS = 1 << 23  # rows times the longest, as if padded
 SPARED_TOKENS = 16  # in a text this short, every word may decide the label
 SPARED_SPANS = 3
 # Padded tokens in one inference batch: enough to fill the matrix kernels, few enough to stay in the CPU's cache.
-TOKEN_BUDGET = {"cpu": 2048}
+CPU_TOKEN_BUDGET = 2048
 ACCELERATOR_TOKEN_BUDGET = 32768
 
 
@@ -38,6 +38,11 @@ def collate(rows: Sequence[Mapping[str, Any]], pad_token_id: int) -> dict[str, T
 
 def real_tokens(input_ids: Tensor, attention_mask: Tensor | None) -> Tensor:
     return torch.ones_like(input_ids, dtype=torch.bool) if attention_mask is None else attention_mask.bool()
+
+
+def row_ends(real: Tensor) -> Tensor:
+    """For each row of a mask, the place after its last True."""
+    return (real * torch.arange(1, real.shape[1] + 1, device=real.device)).amax(1)
 
 
 def drop_tokens(real: Tensor, rate: float, span: int = 1) -> Tensor:
@@ -73,9 +78,12 @@ def in_chunks(inputs: Iterable[Any]) -> Iterator[list[Any]]:
         yield chunk
 
 
-def batches_by_length(lengths: Sequence[int], device: torch.device) -> Iterator[list[int]]:
-    """Row numbers in batches of like length, each within the device's token budget or of a single row."""
-    budget = TOKEN_BUDGET.get(device.type, ACCELERATOR_TOKEN_BUDGET)
+def token_budget(device: torch.device) -> int:
+    return CPU_TOKEN_BUDGET if device.type == "cpu" else ACCELERATOR_TOKEN_BUDGET
+
+
+def batches_by_length(lengths: Sequence[int], budget: int) -> Iterator[list[int]]:
+    """Row numbers in batches of like length, each within a budget of padded tokens or of a single row."""
     order = sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True)
     start = 0
     while start < len(order):

@@ -17,6 +17,7 @@ from transformers import (
 from transformers.utils import logging
 
 from .attention import FLAT_ATTENTION, SIZE_STEP, Packing, length_groups
+from .batching import row_ends
 
 # Each family here is tested against its stock padded run. Others, such as DeBERTa and MPNet, ignore a registered
 # attention function and would mix the sequences of a flat row without any error.
@@ -121,7 +122,7 @@ def encode_tokens(encoder: PreTrainedModel, real: Tensor, tokens: dict[str, Tens
 
     `tokens` holds `input_ids` and perhaps `token_type_ids`, each shaped like `real`.
     """
-    flat = isinstance(encoder, PreTrainedModel) and encoder.config._attn_implementation == FLAT_ATTENTION
+    flat = encoder.config._attn_implementation == FLAT_ATTENTION
     return (_run_flat if padding_free and flat else _run_in_groups)(encoder, real, tokens)
 
 
@@ -133,12 +134,12 @@ def _run_flat(encoder: PreTrainedModel, real: Tensor, tokens: dict[str, Tensor])
     else:
         positions = torch.arange(real.shape[1], device=real.device).expand_as(real)
     kept = real.flatten().nonzero()[:, 0]
-    filler = -len(kept) % SIZE_STEP  # no token attends to these, and their states are dropped
+    filler = SIZE_STEP - len(kept) % SIZE_STEP
     flat = {
         name: nn.functional.pad(values.flatten()[kept], (0, filler))[None]
         for name, values in {**tokens, "position_ids": positions}.items()
     }
-    packing = Packing.from_lengths(real.sum(1), len(kept) + filler, config.num_attention_heads)
+    packing = Packing.from_lengths(real.sum(1), filler, config.num_attention_heads)
     # A 4-D mask is passed through as it is, which stops the encoder from building one of tokens x tokens.
     states = encoder(**flat, attention_mask=real.new_ones(1, 1, 1, 1), packing=packing)[0][0, : len(kept)].float()
     return states.new_zeros(real.numel(), states.shape[1]).index_copy_(0, kept, states).view(*real.shape, -1)
@@ -146,7 +147,7 @@ def _run_flat(encoder: PreTrainedModel, real: Tensor, tokens: dict[str, Tensor])
 
 def _run_in_groups(encoder: PreTrainedModel, real: Tensor, tokens: dict[str, Tensor]) -> Tensor:
     columns = real.shape[1]
-    groups = length_groups((real * torch.arange(1, columns + 1, device=real.device)).amax(1))
+    groups = length_groups(row_ends(real))
     parts = []
     for rows, width in groups:
         group = {name: values[rows, :width] for name, values in {**tokens, "attention_mask": real.long()}.items()}

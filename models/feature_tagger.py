@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .batching import IGNORED_LABEL, batches_by_length
+from .batching import IGNORED_LABEL, batches_by_length, token_budget
 from .config import option
 from .crf import Crf, ScoredRun
 from .entities import EntityConfig, EntityModel, Passage
@@ -77,7 +77,7 @@ def decode_words(crf: Crf, logits: Tensor, lengths: Sequence[int], temperature: 
     """`logits` is (words, tags), for passages of these lengths, one after another."""
     parts = logits.split(list(lengths))
     found: dict[int, list[ScoredRun]] = {}
-    for rows in batches_by_length(lengths, logits.device):
+    for rows in batches_by_length(lengths, token_budget(logits.device)):
         padded = nn.utils.rnn.pad_sequence([parts[row] for row in rows], True, IGNORED_LABEL)
         found.update(zip(rows, crf.decode(padded, temperature), strict=True))
     return [found[row] for row in range(len(lengths))]

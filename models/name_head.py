@@ -9,6 +9,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from transformers import initialization
 
 from .base import Head
+from .batching import row_ends
 from .losses import cross_entropy
 from .taxonomy import STOP, Taxonomy
 
@@ -140,7 +141,7 @@ class NameHead(Head):
         # Not to unit length each: a window that says nothing unusual should stay short.
         spread = (1 - self.center.square().sum()).clamp(min=1e-6).sqrt()
         windows = self.dropout((normalize(features, dim=-1) - self.center) / spread)
-        lengths = (real * torch.arange(1, real.shape[1] + 1, device=real.device)).amax(1).cpu()
+        lengths = row_ends(real).cpu()
         packed = pack_padded_sequence(windows * windows.shape[-1] ** 0.5, lengths, True, enforce_sorted=False)
         around = pad_packed_sequence(self.lstm(packed)[0], batch_first=True, total_length=real.shape[1])[0]
         context = CONTEXT_SCALE * around @ self.context

@@ -6,13 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .abstention import flagged
+from .abstention import check_top_k, flagged
 from .base import Head, HeadzooModel
 from .config import HeadzooConfig, option
 from .inheritance import LabelAxes
 from .losses import cross_entropy
 from .sentences import pairs_in_context, sentence_spans
 from .truncation import Tokens, tokenize_pairs
+from .windows import check_length
 
 
 class PairConfig(HeadzooConfig):
@@ -89,8 +90,7 @@ class PairModel(HeadzooModel):
     ) -> list[dict[str, Any]]:
         """The `label` and its probability as `score`. Of two classes, the rarer is given above `threshold`."""
         classes, thresholds = self.config.classes or [], self.config.thresholds
-        if top_k is not None and top_k < 1:
-            raise ValueError(f"top_k must be at least 1, not {top_k}")
+        check_top_k(top_k)
         if threshold is not None:
             if len(classes) != 2 or not 0 < threshold < 1:
                 raise ValueError("threshold must be between 0 and 1, and is for a model of two classes")
@@ -131,4 +131,4 @@ def _two_texts(value: Any) -> list[str]:
     texts = [] if isinstance(value, str) or not isinstance(value, Iterable) else list(value)
     if len(texts) != 2 or not all(isinstance(text, str) for text in texts):
         raise TypeError(f"each input must be two strings, as in [('first', 'second')], not {str(value)[:60]!r}")
-    return texts
+    return list(map(check_length, texts))

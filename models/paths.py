@@ -5,7 +5,7 @@ from typing import Any
 from torch import Tensor
 from transformers.modeling_outputs import SequenceClassifierOutput
 
-from .abstention import check_precision
+from .abstention import check_precision, check_top_k
 from .base import HeadzooModel
 from .config import HeadzooConfig, option
 from .lexicon import Lexicon
@@ -56,8 +56,7 @@ class PathModel(HeadzooModel):
         min_precision: float | None = None,
     ) -> list[dict[str, Any]]:
         """The best `path` and its `score`. `top_k` adds that many paths; a threshold adds `paths` and `scores`."""
-        if top_k is not None and top_k < 1:
-            raise ValueError(f"top_k must be at least 1, not {top_k}")
+        check_top_k(top_k)
         if threshold is not None and not 0 < threshold <= 1:
             raise ValueError(f"threshold must be above 0 and at most 1, not {threshold}")
         paths, threshold = self.config.paths or [], threshold or self.config.threshold

@@ -19,7 +19,7 @@ from .paths import PathConfig, PathModel
 from .taxonomy import STOP, Taxonomy
 from .truncation import Tokens, composed
 from .windowed import WindowedConfig, WindowedModel
-from .windows import check_length, window_starts
+from .windows import window_starts
 
 EVIDENCE_TOKENS = 32
 STAMP_STRIDE = 997
@@ -76,7 +76,7 @@ class RetrievalModel(PathModel, WindowedModel):
         return {"offsets": (self.head.taxonomy.nodes,)}
 
     def preprocess(self, inputs: Sequence[Any]) -> Tokens:
-        texts, config = composed(map(check_length, self.check_texts(inputs))), self.config
+        texts, config = composed(self.check_texts(inputs)), self.config
         if config.max_windows is None:
             return dict(self.text_tokenizer(texts, verbose=False))
         limit = self.token_limit + (config.max_windows - 1) * (self.window_room - (config.window_overlap or 0))
@@ -98,7 +98,7 @@ class RetrievalModel(PathModel, WindowedModel):
         if evidence:
             numbers = {tuple(path): number for number, path in enumerate(self.config.paths or [])}
             for text, prediction in zip(inputs, predictions, strict=True):
-                prediction["evidence"] = self._evidence(text, numbers[tuple(prediction["path"])])
+                prediction["evidence"] = self._evidence(text, numbers[tuple(prediction.get("best", prediction)["path"])])
         return predictions
 
     def add_labels(
@@ -156,7 +156,7 @@ class RetrievalModel(PathModel, WindowedModel):
 
     def _with_fresh_names(self, names: Tensor, nodes: list[int]) -> Tensor:
         order, vectors = [], []
-        for some in batches_by_length([len(self._name_tokens[node]) for node in nodes], self.device):
+        for some in batches_by_length([len(self._name_tokens[node]) for node in nodes], self.batch_tokens):
             rows = [self._name_tokens[nodes[number]] for number in some]
             batch = self.collate([{"input_ids": row, "attention_mask": [1] * len(row)} for row in rows])
             ids, mask = (values.to(self.device) for values in batch.values())

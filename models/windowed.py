@@ -22,7 +22,7 @@ class WindowedConfig(HeadzooConfig):
         None, "Tokens that adjacent windows share (default: an eighth of a window).", within=(0, 1 << 20)
     )
     window_budget: int = option(
-        32, "Windows that the encoder holds in memory at once, also in training.", within=(1, 1 << 20)
+        32, "Full windows that the encoder holds in memory at once, also in training.", within=(1, 1 << 20)
     )
 
 
@@ -60,7 +60,8 @@ class WindowedModel(HeadzooModel):
         In training only the last lot keeps its activations, since the backward pass starts there. The others are
         computed again when it reaches them, so gradients are exact.
         """
-        budget, ids = self.config.window_budget, windows.take(input_ids, self.pad_token_id)
+        ids = windows.take(input_ids, self.pad_token_id)
+        budget = self.config.window_budget * self.token_limit // max(1, ids.shape[1])
         sizes = [(len(ids) - 1) % budget + 1] + [budget] * ((len(ids) - 1) // budget)
         *earlier, last = zip(ids.split(sizes), windows.real.split(sizes), strict=True)
         if torch.is_grad_enabled():

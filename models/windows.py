@@ -38,22 +38,24 @@ class Windows:
     @classmethod
     def cut(cls, real: Tensor, size: int, overlap: int, specials: list[int]) -> "Windows":
         """`real` is the batch's mask, and `size` counts the special tokens."""
-        (before, after), rows, columns, bounds = specials, [], [], []
-        room = size - before - after
-        for row, mask in enumerate(real):
-            places = mask.nonzero()[:, 0]
-            end = max(before, len(places) - after)
-            opening, text, closing = places[:before], places[before:end], places[end:]
-            starts = window_starts(len(text), room, overlap)
-            for start in starts:
-                rows.append(row)
-                stop = len(text) - start if start == starts[-1] else room - overlap + overlap // 2
-                bounds.append([overlap // 2 if start else 0, stop])
-                columns.append(torch.cat([opening, text[start : start + room], closing]))
-        padded = torch.nn.utils.rnn.pad_sequence(columns, batch_first=True, padding_value=-1)
-        low, high = padded.new_tensor(bounds).split(1, dim=1)
-        place = torch.arange(padded.shape[1], device=real.device) - before
-        return cls(padded.new_tensor(rows), padded.clamp(min=0), padded >= 0, (low <= place) & (place < high))
+        before, after = specials
+        room, lengths = size - before - after, real.sum(1)
+        texts = (lengths - before - after).clamp(min=0)
+        plan = [
+            (row, start, start == starts[-1])
+            for row, starts in enumerate(window_starts(text, room, overlap) for text in texts.tolist())
+            for start in starts
+        ]
+        rows, start, is_last = lengths.new_tensor(plan).split(1, dim=1)  # each is (windows, 1)
+        held = (texts[rows] - start).clamp(max=room)
+        sizes = lengths[rows] - texts[rows] + held
+        place = torch.arange(int(sizes.max()), device=real.device) - before  # in the window's text
+        # Which of its row's real tokens each one is: from the opening, the text or the closing.
+        ranks = before + place + torch.where(place < held, start * (place >= 0), texts[rows] - held)
+        inside = place + before < sizes
+        columns = (~real).argsort(dim=1, stable=True)[rows, ranks * inside]
+        low, high = (start > 0) * (overlap // 2), torch.where(is_last > 0, held, room - overlap + overlap // 2)
+        return cls(rows[:, 0], columns, inside, (low <= place) & (place < high))
 
     def take(self, values: Tensor, fill: int) -> Tensor:
         """(rows, tokens) -> (windows, size)"""

@@ -89,7 +89,7 @@ def test_a_newer_format_is_refused(encoder, tmp_path):
 @pytest.mark.parametrize("family", ["bert", "mpnet"])
 def test_predictions_keep_order_and_ignore_batch_mates(family, precision, tolerance, sample, tmp_path, monkeypatch):
     monkeypatch.setattr(batching, "CHUNK_ROWS", 16)
-    monkeypatch.setitem(batching.TOKEN_BUDGET, "cpu", 200)
+    monkeypatch.setattr(batching, "CPU_TOKEN_BUDGET", 200)
     model = tiny_model(save_encoder(tmp_path, family), precision=precision).train()
     texts = [*TEXTS, *sample.text[:35]]
     alone = [model.predict(text) for text in texts]
