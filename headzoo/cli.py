@@ -19,7 +19,7 @@ COMMANDS = {
     "compare": "TASK|RECIPE|FILE.yaml --vary NAME=A,B ... [options of train]",
     "sweep": "TASK|RECIPE|FILE.yaml --vary NAME=LOW..HIGH ... [--search grid|random|tpe] [options of train]",
     "push": "FOLDER --hub_model_id ID",
-    "export": "MODEL --output_dir D [--int8]",
+    "export": "MODEL --output_dir D [--int8] [--test_file F] [--layers N --train_file F]",
     "split": "TASK|RECIPE|FILE.yaml --train_file F --output_dir D [options of train]",
     "extend": "MODEL --taxonomy_file F --output_dir D",
 }

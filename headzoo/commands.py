@@ -13,7 +13,7 @@ from headzoo.api import evaluate, model_columns
 from headzoo.columns import cell_text
 from headzoo.compare import compare
 from headzoo.errors import UserError
-from headzoo.export import export
+from headzoo.export import ExportOptions, export
 from headzoo.files import file_type
 from headzoo.folders import check_output_dir, load_model, replacing, save_with_card
 from headzoo.hub import check_access, push_folder
@@ -164,10 +164,10 @@ def _push(words: list[str]) -> dict[str, str]:
 
 def _export(words: list[str]) -> dict[str, Any]:
     parser = _saving_parser("export", "Save a model whose encoder runs on ONNX Runtime, if it agrees with its source.")
-    parser.add_flag("int8", action="store_true", default=False, help="Quantize the weights.")
-    parser.add_flag("test_file", default=None, help="Labelled rows to check on (default: the bundled sample).", **FILES)
+    parser.add_fields("options of the export", option_fields(ExportOptions))
     options = parser.parse_words(words)
-    return export(*(options[name] for name in ("model", "output_dir", "int8", "test_file", "overwrite_output_dir")))
+    model, folder, overwrite = (options.pop(name) for name in ("model", "output_dir", "overwrite_output_dir"))
+    return export(model, folder, ExportOptions(**options), overwrite)
 
 
 def _extend(words: list[str]) -> dict[str, int]:

@@ -9,6 +9,8 @@ MIN_WARMUP_ROWS = 2000
 MAX_WARMUP_ROWS = 50_000  # past this, fine-tuning has steps enough to finish the head by itself
 UNTRAINED_ENCODER_RATE = 2e-3
 LORA_RATE_FACTOR = 5
+DISTILLING_RATE = 5e-4
+DISTILLED_ROWS = 12_000
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,10 @@ class Tuning:
 
 def _clamp(value: float, low: float, high: float) -> float:
     return max(low, min(high, value))
+
+
+def _rate_at(encoder_width: int, rate: float) -> float:
+    return min(rate * (384 / encoder_width) ** 1.5, 1e-3)
 
 
 def validation_rows(rows: int) -> int:
@@ -55,7 +61,7 @@ def head_arguments(rows: int) -> dict[str, Any]:
 def fine_tuning_arguments(rows: int, encoder_width: int, tuning: Tuning, pretrained: bool = True) -> dict[str, Any]:
     """Fewer passes over more rows, and a lower rate for a wider encoder. One that starts untrained needs more."""
     if pretrained:
-        rate = min(tuning.rate * (384 / encoder_width) ** 1.5, 1e-3)
+        rate = _rate_at(encoder_width, tuning.rate)
         epochs = _clamp(math.sqrt(tuning.one_epoch_rows / rows), tuning.min_epochs, 6)
     else:
         rate, epochs = UNTRAINED_ENCODER_RATE, _clamp(math.sqrt(1_000_000 / rows), 3, 30)
@@ -65,4 +71,14 @@ def fine_tuning_arguments(rows: int, encoder_width: int, tuning: Tuning, pretrai
         "learning_rate": float(f"{rate:.2g}"),
         "warmup_steps": 0.1,
         "weight_decay": 0.01,
+    }
+
+
+def distilling_arguments(rows: int, encoder_width: int) -> dict[str, Any]:
+    """Every token is an example, so batches can be small."""
+    return {
+        "per_device_train_batch_size": 16,
+        "num_train_epochs": round(_clamp(DISTILLED_ROWS / rows, 1, 10)),
+        "learning_rate": _rate_at(encoder_width, DISTILLING_RATE),
+        "warmup_steps": 0.05,
     }

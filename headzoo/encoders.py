@@ -16,6 +16,7 @@ from headzoo.models.base import HeadzooModel
 from headzoo.models.config import HeadzooConfig
 from headzoo.options import Settings
 from headzoo.splits import Splits
+from headzoo.storage import evenly_spaced
 from headzoo.vectors import VECTOR_TYPES, save_word_encoder
 
 log = logging.getLogger(__name__)
@@ -59,7 +60,7 @@ def new_model(settings: Settings, splits: Splits) -> HeadzooModel:
     except LOAD_ERRORS as error:
         raise UserError(f"cannot use the encoder {encoder}: {first_line(error)}") from error
     for name, values in [(splits.name, splits.train["input"]), ("the labels", task.label_texts(model.config))]:
-        rows = range(0, len(values), len(values) // CHECKED_TEXTS + 1)
+        rows = evenly_spaced(len(values), CHECKED_TEXTS)
         texts = [task.input_text(values[row])[:CHECKED_CHARACTERS] for row in rows]
         if (
             not settings.run.allow_unreadable

@@ -2,8 +2,12 @@
 
 import copy
 import logging
+import os
 import tempfile
 import warnings
+from dataclasses import dataclass
+from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +18,13 @@ from transformers import AutoModel, PreTrainedModel
 from headzoo.errors import UserError, first_line
 from headzoo.folders import check_output_dir, load_model, replacing, save_with_card
 from headzoo.models.base import HeadzooModel
+from headzoo.models.config import check_options, option
 from headzoo.models.detached import OnnxEncoder
-from headzoo.models.encoder import encoder_arguments
+from headzoo.models.encoder import encoder_arguments, encoder_layers
 from headzoo.models.sharing import ONNX_FILE
 from headzoo.models.word_gru import is_word_gru
 from headzoo.rows import read_labelled
+from headzoo.storage import evenly_spaced
 from headzoo.tasks import task_of
 
 log = logging.getLogger(__name__)
@@ -38,8 +44,32 @@ class States(nn.Module):
         return self.encoder(input_ids=input_ids, attention_mask=attention_mask, **types)[0]
 
 
-def export(name: str, folder: Path, int8: bool, test_file: list[str] | None, overwrite: bool) -> dict[str, Any]:
+@dataclass
+class ExportOptions:
+    int8: bool = option(False, "Quantize the weights.")
+    test_file: list[str] | None = option(None, "Labelled rows to check on (default: the bundled sample).")
+    layers: int | None = option(None, "First distil the encoder into this many layers.", within=(1, 1024))
+    train_file: list[str] | None = option(None, "For --layers: texts to distil on. They need no labels.")
+    num_train_epochs: float | None = option(
+        None, "For --layers (default: as many as read about 12,000 texts, from 1 to 10).", within=(1e-3, 1e6)
+    )
+
+    def check(self) -> None:
+        try:
+            check_options(self)
+        except ValueError as error:
+            raise UserError(str(error)) from error
+        if self.layers is None and (self.train_file or self.num_train_epochs):
+            raise UserError("--train_file and --num_train_epochs do not apply without --layers")
+        if self.layers and not (self.train_file and self.test_file):
+            raise UserError("--layers needs a --train_file to learn from, and a --test_file to be checked on")
+        if self.layers and os.environ.get("WORLD_SIZE", "1") != "1":
+            raise UserError("--layers runs in one process")
+
+
+def export(name: str, folder: Path, options: ExportOptions, overwrite: bool) -> dict[str, Any]:
     """Returns how well the export agrees with its source. One that does not is never saved."""
+    options.check()
     if Path(name).resolve() == folder.resolve():
         raise UserError("an export cannot be trained or exported again, so it may not replace its source")
     check_output_dir(folder, overwrite=overwrite)
@@ -50,22 +80,36 @@ def export(name: str, folder: Path, int8: bool, test_file: list[str] | None, ove
         or is_word_gru(model.encoder.config)
     ):
         raise UserError(f"{name} has no transformer to export")
-    model.config.precision = "fp32"
+    int8, test_file, layers = options.int8, options.test_file, options.layers
+    if layers and layers >= (count := len(encoder_layers(model.encoder))):
+        raise UserError(f"--layers must be below {count}, the encoder's layers that have weights of their own")
+    _check_libraries()
     task, kind = task_of(model), "int8" if int8 else "fp32"
     columns = task.columns_class(**(model.config.columns or {}) if test_file else {})
     rows = read_labelled(task, task.open_all(test_file or task.sample_file("train"), "the rows", columns), columns)
-    rows = rows.select(range(0, len(rows), len(rows) // CHECKED_ROWS + 1))
+    rows = rows.select(evenly_spaced(len(rows), CHECKED_ROWS))
     inputs, targets = rows["input"][:], rows["target"][:]
 
-    def observe() -> tuple[Tensor, float]:
-        features = torch.cat([row.view(-1, row.shape[-1]) for row in model.features(inputs)])
-        return features, task.score(model.config, model.predict(inputs), targets)[task.main_metric] if test_file else 0
+    def features() -> Tensor:
+        return torch.cat([row.view(-1, row.shape[-1]) for row in model.features(inputs)])
 
-    expected, before = observe()
+    def score() -> float:
+        return task.score(model.config, model.predict(inputs), targets)[task.main_metric] if test_file else 0
+
+    before = score()
+    if layers:
+        from headzoo.distilling import distill  # the Trainer is slow to import
+
+        texts = (value for value, _ in task.read_inputs(options.train_file or [], columns, []))
+        if (first := next(texts, None)) is None:
+            raise UserError(f"{', '.join(options.train_file or [])}: no rows to distil on")
+        distill(model, chain([first], texts, task.label_texts(model.config)), layers, options.num_train_epochs)
+    model.config.precision = "fp32"
+    expected = features()
     with tempfile.TemporaryDirectory() as scratch:
         file = _write_graph(model, Path(scratch), int8)
         model.encoder = OnnxEncoder(model.config.text_config, str(file))
-        found, after = observe()
+        found, after = features(), score()
         error = ((found - expected).norm() / (expected - expected.mean(0)).norm().clamp(min=1e-3)).item()
         advice = " Export it without --int8." if int8 else ""
         if not error <= MAX_ERROR[kind]:
@@ -73,13 +117,14 @@ def export(name: str, folder: Path, int8: bool, test_file: list[str] | None, ove
                 f"the export's features are off by {error:.1%}, and the limit is {MAX_ERROR[kind]:.1%}.{advice}"
             )
         if task.merit({task.main_metric: before - after}) > MAX_SCORE_LOSS * before:
+            advice = " Keep more layers, or distil on more texts." if layers else advice
             raise UserError(f"the export's {task.main_metric} is {after:.3f}, and its source's {before:.3f}.{advice}")
         model.config.encoder_source = {"kind": "onnx", "needs": "onnxruntime", "precision": kind}
         facts = model.config.card or {}
-        scores = {} if int8 else facts.get("scores", {})
+        scores = {} if int8 or layers else facts.get("scores", {})
         model.config.card = facts | {
             "scores": scores,
-            "settings": facts.get("settings", {}) | {"export": f"ONNX {kind}"},
+            "settings": facts.get("settings", {}) | {"export": f"ONNX {kind}" + f", {layers} layers" * bool(layers)},
         }
         with replacing(folder) as staging:
             save_with_card(model, staging)
@@ -87,12 +132,13 @@ def export(name: str, folder: Path, int8: bool, test_file: list[str] | None, ove
     return {"precision": kind, "rows": len(rows), "feature_error": error, **compared}
 
 
+def _check_libraries() -> None:
+    if not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
+        raise UserError("export needs the onnx extra: pip install 'headzoo[onnx]'")
+
+
 def _write_graph(model: HeadzooModel, folder: Path, int8: bool) -> Path:
-    try:
-        import onnxscript  # noqa: F401
-        from onnxruntime.quantization import QuantType, quantize_dynamic
-    except ImportError as error:
-        raise UserError("export needs the onnx extra: pip install 'headzoo[onnx]'") from error
+    from onnxruntime.quantization import QuantType, quantize_dynamic
 
     config = copy.deepcopy(model.config.text_config)
     encoder = AutoModel.from_config(config, **encoder_arguments(config) | {"attn_implementation": "eager"})

@@ -1,6 +1,6 @@
 """One self-contained page on how good a model is and where it fails, and a table for the terminal."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -46,14 +46,10 @@ def report_page(splits: Mapping[str, Findings], history: Mapping[str, Any]) -> s
     import jinja2  # these are slow to import
 
     from headzoo import plots
-    from headzoo.tasks.metrics import precision_recall_f1
+    from headzoo.tasks.metrics import class_totals, precision_recall_f1
 
     *_, (split, findings) = splits.items()
-    true, given, right = (Counter[LabelPath]() for _ in range(3))
-    for (reference, answer), count in findings.confusions.items():
-        true[reference] += count
-        given[answer] += count
-        right[answer] += count * (reference == answer)
+    right, given, true = class_totals(findings.confusions)
 
     def name(key: LabelPath) -> str:
         return " > ".join(findings.spellings[key]) or "(none)"

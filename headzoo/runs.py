@@ -101,8 +101,8 @@ def fit_model(
     else:
         from headzoo.stages import Training  # the Trainer is slow to import, and only this needs it
 
-        training = Training(model := new_model(settings, splits), settings, splits, folder, checkpoint)
-        training.cache, training.callbacks = cache, list(callbacks)
+        model = new_model(settings, splits)
+        training = Training(model, settings, splits, folder, checkpoint, cache, callbacks)
         log_cut_off(task, splits, model)
         if is_first_process():
             remove_checkpoints(folder, keep_numbered=checkpoint is not None)

@@ -7,6 +7,7 @@ first; it is cheap, and it sets a score that fine-tuning has to beat.
 import logging
 import math
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -66,15 +67,21 @@ class Training:
     """Plans the stages when it is made, so that bad arguments fail before any text is encoded."""
 
     def __init__(
-        self, model: HeadzooModel, settings: Settings, splits: Splits, output_dir: Path, checkpoint: str | None
+        self,
+        model: HeadzooModel,
+        settings: Settings,
+        splits: Splits,
+        output_dir: Path,
+        checkpoint: str | None,
+        cache: FeatureCache | None,
+        callbacks: Sequence[Any],
     ) -> None:
+        """For a search: `cache` is what runs on the same rows may share, and `callbacks` are for the last stage."""
         self.model, self.task, self.splits, self.output_dir = model, settings.task, splits, output_dir
         self.seed, self.checkpoint = settings.data_seed, checkpoint
         self.warmup: Stage | None = None
         self.momentum = settings.run.momentum
-        # For a search: what runs on the same rows may share, and callbacks for the last stage.
-        self.cache: FeatureCache | None = None
-        self.callbacks: list[Any] = []
+        self.cache, self.callbacks = cache, list(callbacks)
         run, given, rows, tuning = settings.run, settings.training, len(splits.train), self.task.tuning
         pretrained = not is_word_gru(model.config.text_config)
         self.warmup_rows = defaults.warmup_rows(tuning, len(model.label_names()))

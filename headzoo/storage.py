@@ -33,3 +33,8 @@ def values(rows: Dataset, column: str) -> Iterator[Any]:
     """A column, read a batch at a time."""
     for start in range(0, len(rows), BATCH_ROWS):
         yield from rows[start : start + BATCH_ROWS][column]
+
+
+def evenly_spaced(rows: int, most: int) -> range:
+    """Row numbers for a check that need not read them all."""
+    return range(0, rows, rows // most + 1)

@@ -6,6 +6,7 @@ from typing import Any
 
 from headzoo.models.base import HeadzooModel
 from headzoo.splits import SPLITS, Splits, text_keys
+from headzoo.storage import evenly_spaced
 from headzoo.tasks.base import Task
 
 log = logging.getLogger(__name__)
@@ -39,7 +40,7 @@ def log_summary(task: Task[Any], splits: Splits) -> None:
 
 
 def log_cut_off(task: Task[Any], splits: Splits, model: HeadzooModel) -> None:
-    inputs = splits.train.select(range(0, len(splits.train), len(splits.train) // MEASURED_ROWS + 1))["input"][:]
+    inputs = splits.train.select(evenly_spaced(len(splits.train), MEASURED_ROWS))["input"][:]
     whole = model.text_tokenizer(list(map(task.input_text, inputs)), verbose=False)["input_ids"]
     read = model.preprocess(inputs)["input_ids"]
     lost = [max(0, len(a) - len(b)) for a, b in zip(whole, read, strict=True) if len(b) >= model.token_limit]

@@ -252,6 +252,11 @@ class HeadzooModel(Predictor):
         """Preprocessed rows -> a batch. It serves as a Trainer's `data_collator`."""
         return collate(rows, self.pad_token_id)
 
+    def collate_ids(self, rows: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:
+        """Padded token ids, and the mask of the real ones."""
+        ids = self.collate([{"input_ids": row} for row in rows])["input_ids"]
+        return ids, torch.arange(ids.shape[1]) < torch.tensor([len(row) for row in rows])[:, None]
+
     def features(self, inputs: Sequence[Any]) -> list[Tensor]:
         """What the head reads of each input, in order, on the CPU."""
         return self._infer(inputs, lambda batch: map(self.unpad_features, self.forward_features(**batch).cpu()))

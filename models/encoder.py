@@ -75,19 +75,18 @@ def load_tokenizer(name_or_path: Any, config: PreTrainedConfig, **hub: Any) -> P
     return tokenizer
 
 
-def encoder_layers(encoder: PreTrainedModel) -> list[nn.Module]:
+def encoder_layers(encoder: PreTrainedModel) -> nn.ModuleList:
     """Empty where they have no weights of their own, as in ALBERT."""
     count = getattr(encoder.config, "num_hidden_layers", 0)
-    return next(
-        (list(part) for part in encoder.modules() if isinstance(part, nn.ModuleList) and len(part) == count), []
-    )
+    stacks = (part for part in encoder.modules() if isinstance(part, nn.ModuleList) and len(part) == count)
+    return next(stacks, nn.ModuleList())
 
 
 def freeze_lower_part(encoder: PreTrainedModel, layers: int) -> None:
     """Everything that runs before layer `layers + 1` stops learning, so the backward pass ends there."""
     if layers > len(stack := encoder_layers(encoder)):
         raise ValueError(f"the encoder has {len(stack)} layers that can be frozen one by one")
-    for part in (getattr(encoder, "embeddings", encoder.get_input_embeddings()), *stack[:layers]):
+    for part in (getattr(encoder, "embeddings", encoder.get_input_embeddings()), *list(stack)[:layers]):
         part.requires_grad_(False)
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from .base import Head
-from .batching import batches_by_length, drop_tokens, real_tokens
+from .batching import batches_by_length, drop_tokens
 from .config import TOKEN_DROPOUT_HELP, option
 from .inheritance import LabelAxes, inherit
 from .lexicon import Lexicon
@@ -54,7 +54,7 @@ class RetrievalModel(PathModel, WindowedModel):
     summary = "Reads a text of any length, and gives its `path` in a tree of labels, and a `score`."
 
     def __init__(self, config: RetrievalConfig) -> None:
-        set_labels(config, config.paths or [], {})
+        _set_labels(config, config.paths or [], {})
         super().__init__(config)
         self.forget()
 
@@ -98,7 +98,9 @@ class RetrievalModel(PathModel, WindowedModel):
         if evidence:
             numbers = {tuple(path): number for number, path in enumerate(self.config.paths or [])}
             for text, prediction in zip(inputs, predictions, strict=True):
-                prediction["evidence"] = self._evidence(text, numbers[tuple(prediction.get("best", prediction)["path"])])
+                prediction["evidence"] = self._evidence(
+                    text, numbers[tuple(prediction.get("best", prediction)["path"])]
+                )
         return predictions
 
     def add_labels(
@@ -106,7 +108,7 @@ class RetrievalModel(PathModel, WindowedModel):
     ) -> None:
         """Make these paths predictable, by their names, with no training. `descriptions` may be for old paths too."""
         config, old_head, old_axes, old_paths = self.config, self.head, self.label_axes(), self.config.paths or []
-        set_labels(config, list(paths), descriptions or {})
+        _set_labels(config, list(paths), descriptions or {})
         self.head = head = cast(NameHead, self.build_head().to(self.device).train(self.training))
         head.reset_parameters()
         axes, paths = self.label_axes(), config.paths or []
@@ -157,10 +159,8 @@ class RetrievalModel(PathModel, WindowedModel):
     def _with_fresh_names(self, names: Tensor, nodes: list[int]) -> Tensor:
         order, vectors = [], []
         for some in batches_by_length([len(self._name_tokens[node]) for node in nodes], self.batch_tokens):
-            rows = [self._name_tokens[nodes[number]] for number in some]
-            batch = self.collate([{"input_ids": row, "attention_mask": [1] * len(row)} for row in rows])
-            ids, mask = (values.to(self.device) for values in batch.values())
-            vectors.append(self._encode(ids, real_tokens(ids, mask)))
+            batch = self.collate_ids([self._name_tokens[nodes[number]] for number in some])
+            vectors.append(self._encode(*(values.to(self.device) for values in batch)))
             order += [nodes[number] for number in some]
         return names.index_copy(0, torch.tensor(order, device=names.device), normalize(torch.cat(vectors)))
 
@@ -189,7 +189,7 @@ def _log_odds(logits: Tensor, number: int) -> Tensor:
     return logits[:, number] - logits.index_fill(1, torch.tensor(number, device=logits.device), -torch.inf).logsumexp(1)
 
 
-def set_labels(
+def _set_labels(
     config: RetrievalConfig, paths: Sequence[Sequence[str]], descriptions: Mapping[tuple[str, ...], str]
 ) -> None:
     """Add to the config's labels. They end up sorted, with all ancestors, whatever order they came in."""

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import tee
 from pathlib import Path
@@ -241,20 +241,32 @@ class Task(ABC, Generic[ColumnsT]):
             return open_lines(path, self.layout(columns), (columns.text_columns or USUAL_TEXT_COLUMNS)[0])
         return self.open(file, file, columns)
 
-    def predict_files(
-        self, model: Any, files: Sequence[str], columns: ColumnsT, keep: Sequence[str], **options: Any
-    ) -> Predictions:
-        """What `headzoo predict --input_file` prints: here one prediction for each row, labelled or not."""
+    def read_inputs(
+        self, files: Sequence[str], columns: ColumnsT, keep: Sequence[str]
+    ) -> Iterator[tuple[Any, dict[str, Any]]]:
+        """The input of each row, labelled or not, and its cells in the columns to `keep`."""
         table = joined([self.open_inputs(file, columns) for file in files])
         columns = replace(columns, text_columns=self.text_columns(table, columns))
         keep = find_columns(table, keep, "keep_columns") if keep else []
-        inputs, cells = tee(table.parse(lambda row: (self.read_input(row, columns), [row.get(name) for name in keep])))
-        predictions = self.predict_inputs(model, (value for _, (value, _) in inputs), **options)
-        for prediction, (_, (_, kept)) in zip(predictions, cells, strict=True):
+        rows = table.parse(lambda row: (self.read_input(row, columns), {name: row.get(name) for name in keep}))
+        return (row for _, row in rows)
+
+    def predict_files(
+        self, model: Any, files: Sequence[str], columns: ColumnsT, keep: Sequence[str], **options: Any
+    ) -> Predictions:
+        """What `headzoo predict --input_file` prints: here one prediction for each row."""
+        inputs, cells = tee(self.read_inputs(files, columns, keep))
+        predictions = self.predict_inputs(model, (value for value, _ in inputs), **options)
+        for prediction, (_, kept) in zip(predictions, cells, strict=True):
             if isinstance(prediction, dict):
-                names = (f"input_{name}" if name in prediction else name for name in keep)
-                prediction = dict(zip(names, kept, strict=True)) | prediction
+                prediction = {f"input_{k}" if k in prediction else k: cell for k, cell in kept.items()} | prediction
             yield prediction
+
+
+def rarest_labels(rows: Sequence[Sequence[Any]], default: Any = None) -> list[Any]:
+    """Strata for rows with several labels: each stands for its rarest."""
+    counts = Counter(label for row in rows for label in row)
+    return [min(row, key=lambda label: (counts[label], label), default=default) for row in rows]
 
 
 def is_better_higher(metric: str) -> bool:

@@ -67,9 +67,8 @@ def fit_blend(lexicon: Lexicon, model: HeadzooModel, inputs: Sequence[Any], labe
 
 def _token_batches(model: HeadzooModel, inputs: Iterable[Any]) -> Iterator[tuple[Tensor, Tensor]]:
     for chunk in in_chunks(inputs):
-        rows = model.preprocess(chunk)["input_ids"]
-        ids = model.collate([{"input_ids": row} for row in rows])["input_ids"]
-        yield ids.int(), torch.arange(ids.shape[1]) < torch.tensor([len(row) for row in rows])[:, None]
+        ids, real = model.collate_ids(model.preprocess(chunk)["input_ids"])
+        yield ids.int(), real
 
 
 def _ridge(matrix: Tensor, transposed: Tensor, targets: Tensor) -> Tensor:

@@ -53,6 +53,16 @@ def score_stream(pairs: Iterable[tuple[Any, Any]], *metrics: LocalMetric) -> dic
     return {k: v for metric, total in zip(metrics, totals, strict=True) for k, v in metric.summarize(total).items()}
 
 
+def class_totals(confusions: Counts) -> tuple[Counts, Counts, Counts]:
+    """Counts by (true, given) -> for each class, the rows that are right, that are given it, and that have it."""
+    right, given, true = (Counter[Any]() for _ in range(3))
+    for (reference, answer), count in confusions.items():
+        right[answer] += count * (reference == answer)
+        given[answer] += count
+        true[reference] += count
+    return right, given, true
+
+
 def precision_recall_f1(right: int, given: int, true: int) -> dict[str, float]:
     """Each is 0 where it would be undefined."""
     return {"precision": right / max(given, 1), "recall": right / max(true, 1), "f1": 2 * right / max(given + true, 1)}

@@ -17,7 +17,7 @@ from headzoo.models.names import LabelPath, distinct_paths, path_key, with_ances
 from headzoo.models.paths import PathConfig, PathModel
 from headzoo.storage import values
 from headzoo.tables import Row, Table
-from headzoo.tasks.base import THRESHOLD_HELP, RankOptions, Task, Verdict
+from headzoo.tasks.base import THRESHOLD_HELP, RankOptions, Task, Verdict, rarest_labels
 from headzoo.tasks.fitting import fit_temperature
 from headzoo.tasks.hierarchy.paths import PathColumns, names_level_columns, path_columns, read_paths
 from headzoo.tasks.hierarchy.taxonomy_file import MAX_LABELS, read_taxonomy
@@ -52,10 +52,7 @@ class PathTask(Task[PathColumns]):
         return read_paths([row.get(column) for column in columns.label_columns or []], columns) or None
 
     def strata(self, targets: Sequence[Paths]) -> list[LabelPath]:
-        """A row of several paths stands for its rarest."""
-        keys = [list(map(path_key, target)) for target in targets]
-        counts = Counter(key for row in keys for key in row)
-        return [min(row, key=lambda key: (counts[key], key)) for row in keys]
+        return rarest_labels([list(map(path_key, target)) for target in targets])
 
     def survey(self, rows: Dataset, columns: PathColumns) -> dict[str, Any]:
         targets = rows["target"][:]

@@ -17,11 +17,11 @@ from headzoo.models.entities import EntityConfig, Passage
 from headzoo.models.feature_tagger import FeatureTaggerConfig
 from headzoo.models.names import distinct_paths, name_key
 from headzoo.models.tags import Run, run_tags, tag_names
-from headzoo.tasks.base import Predictions, PredictOptions, Verdict
+from headzoo.tasks.base import ColumnsT, Predictions, PredictOptions, Verdict, rarest_labels
 from headzoo.tasks.baselines import Baseline
 from headzoo.tasks.fitting import fit_temperature
 from headzoo.tasks.ner.conll import conll_block
-from headzoo.tasks.ner.reading import ColumnsT, EntityReader, Target
+from headzoo.tasks.ner.reading import EntityReader, Target
 from headzoo.tasks.ner.splitting import learn_splitting
 
 log = logging.getLogger(__name__)
@@ -42,10 +42,7 @@ class EntityTask(EntityReader[ColumnsT]):
         return Counter(name_key(entity["type"]) for target in targets for entity in target["entities"])
 
     def strata(self, targets: Sequence[Target]) -> list[str]:
-        """A row stands for its rarest type."""
-        kinds = [[name_key(entity["type"]) for entity in target["entities"]] for target in targets]
-        counts = Counter(chain.from_iterable(kinds))
-        return [min(row, key=lambda kind: (counts[kind], kind), default="") for row in kinds]
+        return rarest_labels([[name_key(entity["type"]) for entity in target["entities"]] for target in targets], "")
 
     def label_space(self, targets: Sequence[Target], columns: ColumnsT) -> dict[str, Any]:
         types = [kind for [kind] in distinct_paths([e["type"]] for target in targets for e in target["entities"])]

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from headzoo.columns import Columns, cell_list, cell_text, find_columns, usual_columns
 from headzoo.errors import UserError
@@ -10,11 +10,10 @@ from headzoo.files import file_type
 from headzoo.models.names import name_key
 from headzoo.models.windows import check_length
 from headzoo.tables import TABLE_TYPES, Row, Source, Table, joined, open_lines, visible_files
-from headzoo.tasks.base import USUAL_TEXT_COLUMNS, Task
+from headzoo.tasks.base import USUAL_TEXT_COLUMNS, ColumnsT, Task
 from headzoo.tasks.ner.conll import DOCUMENT, is_conll, read_conll
 from headzoo.tasks.ner.labels import are_spans, span_entities, tagged_entities
 
-ColumnsT = TypeVar("ColumnsT", bound=Columns)
 Target = dict[str, Any]  # the input's `text` or `words`, and its `entities`
 WORD_COLUMNS = ("tokens", "words")
 POS_COLUMNS = ("pos", "pos_tags")

@@ -7,7 +7,7 @@ from typing import Any
 
 import datasets
 
-from headzoo.tasks.metrics import Counts, LocalMetric, precision_recall_f1
+from headzoo.tasks.metrics import Counts, LocalMetric, class_totals, precision_recall_f1
 
 
 class ClassScores(LocalMetric):
@@ -23,14 +23,10 @@ class ClassScores(LocalMetric):
         self.pair = pair
 
     def count(self, predictions: Sequence[str], references: Sequence[str]) -> Counts:
-        return Counter(zip(predictions, references, strict=True))
+        return Counter(zip(references, predictions, strict=True))
 
     def summarize(self, counts: Counts) -> dict[str, float]:
-        pair, (given, true, right) = self.pair, (Counter[str]() for _ in range(3))
-        for (prediction, reference), count in counts.items():
-            given[prediction] += count
-            true[reference] += count
-            right[reference] += count * (prediction == reference)
+        pair, (right, given, true) = self.pair, class_totals(counts)
         names = sorted({*given, *true})
         scores = {name: precision_recall_f1(right[name], given[name], true[name]) for name in {*names, *(pair or ())}}
         result = {"accuracy": right.total() / true.total()}
