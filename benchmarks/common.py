@@ -1,12 +1,17 @@
 """The rows and the reporting that the benchmarks share."""
 
+import multiprocessing
 import os
 import platform
 import resource
 import sys
+import time
 from argparse import ArgumentParser, Namespace
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import psutil
@@ -14,12 +19,13 @@ import torch
 import transformers
 
 from headzoo.models.encoder import has_native_bf16
-from headzoo.options import make_settings, train_parser
+from headzoo.options import Settings, make_settings, train_parser
 from headzoo.recipes import load_recipe
 from headzoo.report import text_table
 from headzoo.splits import Splits, load_splits
 from headzoo.tasks import TASKS
 
+ROOT = Path(__file__).parent.parent
 DEVICE = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
 
 
@@ -35,9 +41,13 @@ def encoder_of(options: Namespace) -> str:
     return options.encoder or load_recipe(options.task)[1]["model_name_or_path"]
 
 
+def read_settings(task: str, words: Sequence[str]) -> Settings:
+    return make_settings(TASKS[task], load_recipe(task)[1], train_parser(TASKS[task]).parse_words(words))
+
+
 def read_splits(task: str, words: Sequence[str]) -> Splits:
     """The very rows that `headzoo train TASK WORDS` trains, validates and tests on."""
-    return load_splits(make_settings(TASKS[task], {}, train_parser(TASKS[task]).parse_words(words)), {})
+    return load_splits(read_settings(task, words), {})
 
 
 def as_flags(values: Mapping[str, Any]) -> list[str]:
@@ -45,11 +55,39 @@ def as_flags(values: Mapping[str, Any]) -> list[str]:
 
 
 def peak_memory() -> float:
-    """This process's largest resident size so far, in MiB."""
+    """This process's largest resident size so far or, on an accelerator, its largest allocation there, in MiB."""
+    if DEVICE.type != "cpu" and (allocated := torch.accelerator.max_memory_allocated()):
+        return allocated / 2**20
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 
+def clock() -> float:
+    if DEVICE.type != "cpu":
+        torch.accelerator.synchronize()
+    return time.perf_counter()
+
+
+def spread(values: Sequence[float]) -> str:
+    """The median and the range."""
+    low, middle, high = (f"{x:,.0f}" if x >= 100 else f"{x:.3g}" for x in (min(values), median(values), max(values)))
+    return f"{middle} ({low}-{high})" if len(values) > 1 else middle
+
+
+@contextmanager
+def own_process() -> Iterator[Callable[..., Any]]:
+    """Gives `call(function, *args)`. Every call runs in one new process, whose output goes to stderr."""
+    context = multiprocessing.get_context("forkserver" if DEVICE.type == "cpu" else "spawn")
+    context.set_forkserver_preload(["benchmarks.prediction", "headzoo.stages"])
+    with ProcessPoolExecutor(1, context, os.dup2, (2, 1)) as pool:
+        yield lambda function, *args, **kwargs: pool.submit(function, *args, **kwargs).result()
+
+
 def print_table(rows: Sequence[Mapping[str, Any]]) -> None:
+    print_hardware()
+    print(text_table(rows))
+
+
+def print_hardware() -> None:
     capabilities = torch.cpu.get_capabilities()
     device = torch.cuda.get_device_name() if DEVICE.type == "cuda" else capabilities["cpu_name"]
     print(
@@ -57,4 +95,3 @@ def print_table(rows: Sequence[Mapping[str, Any]]) -> None:
         f"native bf16: {has_native_bf16(DEVICE)}; Python {platform.python_version()}, torch {torch.__version__}, "
         f"transformers {transformers.__version__}\n"
     )
-    print(text_table(rows))

@@ -1,6 +1,8 @@
 """The stock Trainer with the stock heads, and headzoo's metrics on their answers."""
 
-from typing import Any
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -13,6 +15,7 @@ from transformers import (
     Trainer,
     TrainingArguments,
 )
+from transformers.trainer_pt_utils import LengthGroupedSampler, get_length_grouped_indices
 
 from benchmarks.common import DEVICE
 from headzoo.models.encoder import has_native_bf16
@@ -21,7 +24,26 @@ from headzoo.models.tags import run_tags, tag_names, tag_runs
 from headzoo.splits import Splits
 from headzoo.tasks import TASKS
 
+BATCH = 32
 THRESHOLDS = np.linspace(0.05, 0.7, 14)
+
+
+class WideGroups(LengthGroupedSampler):
+    """Sorts 50 batches at a time, as the stock sampler does from 6,400 rows up. With fewer it would pad more."""
+
+    def __iter__(self) -> Iterator[int]:
+        order = get_length_grouped_indices(self.lengths, self.batch_size, mega_batch_mult=50)
+        batches = [order[start : start + self.batch_size] for start in range(0, len(order), self.batch_size)]
+        if len(batches) < 4 * 50:  # or a short run would go from its longest rows to its shortest just once
+            batches[:-1] = [batches[number] for number in torch.randperm(len(batches) - 1)]
+        return chain.from_iterable(batches)
+
+
+class GroupingTrainer(Trainer):
+    def _get_train_sampler(self, train_dataset: Any = None) -> Any:
+        sampler = super()._get_train_sampler(train_dataset)
+        is_grouped = isinstance(sampler, LengthGroupedSampler)
+        return WideGroups(BATCH, lengths=cast(Any, sampler).lengths) if is_grouped else sampler
 
 
 class Classes:
@@ -61,7 +83,7 @@ class Classes:
         if self.several:
             chosen = probabilities >= probabilities.max(1, keepdims=True).clip(max=self.threshold)
             answers = [[self.targets[number][0] for number in np.flatnonzero(row)] for row in chosen]
-        predictions = [{"paths": answer, "path": None, "label": answer} for answer in answers]
+        predictions = [self.task.as_prediction(self.config, answer) for answer in answers]
         if self.task.name == "rating":
             for prediction, mean in zip(predictions, probabilities @ self.targets, strict=True):
                 prediction["rating"] = mean
@@ -99,18 +121,13 @@ class Stock:
             self.classes.tune(probabilities, rows)
         return self.classes.score(probabilities, rows)
 
-    def trainer(self, output_dir: str, **arguments: Any) -> Trainer:
-        tuned: dict[str, Any] = {
-            "per_device_train_batch_size": 32,
-            "bf16": has_native_bf16(DEVICE),
-            "use_cpu": DEVICE.type == "cpu",
-            "train_sampling_strategy": "group_by_length",
-            "save_strategy": "no",
-            "logging_strategy": "no",
-            "disable_tqdm": True,
-        }
-        args = TrainingArguments(output_dir, **tuned | arguments)
-        return Trainer(self.model, args, self.collator, self.train, processing_class=self.tokenizer)
+    def trainer(self, output_dir: str, tuned: bool = True, **arguments: Any) -> Trainer:
+        arguments |= {"use_cpu": DEVICE.type == "cpu", "save_strategy": "no", "logging_strategy": "no"}
+        if tuned:
+            arguments |= {"per_device_train_batch_size": BATCH, "bf16": has_native_bf16(DEVICE)}
+            arguments["train_sampling_strategy"] = "group_by_length"
+        args = TrainingArguments(output_dir, disable_tqdm=True, **arguments)
+        return GroupingTrainer(self.model, args, self.collator, self.train, processing_class=self.tokenizer)
 
 
 class StockTagger(Stock):

@@ -19,14 +19,13 @@ import torch
 from torch.nn.functional import normalize
 
 import headzoo
-from benchmarks.common import DEVICE, as_flags, data_parser, encoder_of, print_table, read_splits
+from benchmarks.common import DEVICE, ROOT, as_flags, data_parser, encoder_of, print_table, read_splits
 from benchmarks.peers import stock_model
 from headzoo.models.hierarchy import HierarchyModel
 from headzoo.splits import Splits
 from headzoo.tasks import TASKS
 from headzoo.tasks.baselines import linear
 
-RUN_TASK = Path(__file__).parent.parent / "run_task.py"
 UNSEEN = "unseen_accuracy"
 Result = tuple[dict[str, float], dict[str, float], str]  # validation scores, test scores, settings
 
@@ -40,7 +39,12 @@ def ours(flags: str, options: Namespace) -> Result:
     with tempfile.TemporaryDirectory() as folder:
         named = as_flags({"model_name_or_path": options.encoder, "output_dir": folder})
         words = ["train", options.task, *data_flags(options), *named, *shlex.split(flags)]
-        command: list[str | Path] = [Path(sys.executable).with_name("accelerate"), "launch", RUN_TASK, *words]
+        command: list[str | Path] = [
+            Path(sys.executable).with_name("accelerate"),
+            "launch",
+            ROOT / "run_task.py",
+            *words,
+        ]
         scores = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
         if UNSEEN in (options.metrics or ()):
             scores["test"] |= unseen_paths(folder, read_splits(options.task, data_flags(options)))
