@@ -19,8 +19,8 @@ from headzoo.errors import UserError, first_line
 from headzoo.folders import check_output_dir, load_model, replacing, save_with_card
 from headzoo.models.base import HeadzooModel
 from headzoo.models.config import check_options, option
-from headzoo.models.detached import OnnxEncoder
 from headzoo.models.encoder import encoder_arguments, encoder_layers
+from headzoo.models.exported import OnnxEncoder
 from headzoo.models.sharing import ONNX_FILE
 from headzoo.models.word_gru import is_word_gru
 from headzoo.rows import read_labelled

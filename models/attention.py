@@ -18,6 +18,7 @@ FLAT_ATTENTION = "headzoo_flat"
 SIZE_STEP = 32
 # Up to this width, two matrix products beat PyTorch's fused CPU kernel; past it their scores take too much memory.
 MAX_UNFUSED_WIDTH = 512
+THREAD_SCORES = 1 << 19  # attention scores at a time: about what one core's cache holds
 # Elsewhere, starting a kernel costs more than padding does, so a whole batch is one group.
 GROUPING_DEVICES = ("cpu",)
 
@@ -28,6 +29,13 @@ def length_groups(lengths: Tensor) -> list[tuple[Tensor, int]]:
     if lengths.device.type not in GROUPING_DEVICES:
         return [(torch.arange(len(lengths), device=lengths.device), int(widths.max()))]
     return [((widths == width).nonzero()[:, 0], width) for width in widths.unique().tolist()]
+
+
+def _cache_sized(groups: list[tuple[Tensor, int]], heads: int) -> list[tuple[Tensor, int]]:
+    if groups[0][0].device.type not in GROUPING_DEVICES:
+        return groups
+    scores = THREAD_SCORES * torch.get_num_threads() // heads
+    return [(some, width) for rows, width in groups for some in rows.split(max(1, scores // width**2))]
 
 
 @dataclass
@@ -45,7 +53,7 @@ class Packing:
         ends = lengths.cumsum(0)
         head = torch.arange(heads, device=lengths.device)[:, None]
         sources, real = [], []
-        for rows, width in length_groups(lengths):
+        for rows, width in _cache_sized(length_groups(lengths), heads):
             column = torch.arange(width, device=lengths.device)
             inside = column < lengths[rows, None, None]  # (sequences, 1, width)
             token = torch.where(inside, (ends - lengths)[rows, None, None] + column, ends[-1] - 1)
@@ -99,7 +107,8 @@ def flat_attention(
     for real, *parts in zip(packing.real, *grouped, strict=True):
         q, k, v = (part.view(len(real), -1, size) for part in parts)
         outputs.append(_attend(q, k, v, real, scaling, dropout, kwargs.get("sliding_window")).reshape(-1, size))
-    return _Move.apply(torch.cat(outputs), packing.to_flat, packing.to_groups).view(1, tokens, heads, size), None
+    joined = torch.cat(outputs) if len(outputs) > 1 else outputs[0]
+    return _Move.apply(joined, packing.to_flat, packing.to_groups).view(1, tokens, heads, size), None
 
 
 def _attend(

@@ -3,7 +3,8 @@
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar, Self, cast
 
@@ -14,7 +15,7 @@ from transformers.modeling_outputs import SequenceClassifierOutput
 
 from .batching import batches_by_length, collate, drop_tokens, real_tokens, token_budget
 from .config import HeadzooConfig, PredictorConfig, option_fields
-from .detached import OnnxEncoder, load_detached
+from .detached import load_detached
 from .encoder import (
     encode_tokens,
     encoder_arguments,
@@ -24,8 +25,9 @@ from .encoder import (
     position_limit,
     set_dropout,
 )
+from .exported import OnnxEncoder, map_on_threads
 from .inheritance import LabelAxes, inherit
-from .packed import fixed_weights, packed_linears
+from .packed import fixed_weights
 from .pooling import Pooling
 from .predictor import Predictor
 from .sharing import ONNX_FILE
@@ -185,7 +187,7 @@ class HeadzooModel(Predictor):
             tokens["token_type_ids"] = token_type_ids
         if isinstance(self.encoder, OnnxEncoder):
             return self.encoder(real, tokens)
-        with encoder_precision(self.config.precision, input_ids.device), packed_linears(input_ids.device):
+        with encoder_precision(self.config.precision, input_ids.device):
             return encode_tokens(self.encoder, real, tokens, self.config.padding_free)
 
     def forward_features(
@@ -228,11 +230,6 @@ class HeadzooModel(Predictor):
         return self.config.max_seq_length or DEFAULT_SEQ_LENGTH
 
     @property
-    def batch_tokens(self) -> int:
-        """Padded tokens in one batch of `predict`. An export shares each batch among its threads."""
-        return token_budget(self.device) * (self.encoder.threads if isinstance(self.encoder, OnnxEncoder) else 1)
-
-    @property
     def pad_token_id(self) -> int:
         return getattr(self.config.text_config, "pad_token_id", None) or 0
 
@@ -259,7 +256,7 @@ class HeadzooModel(Predictor):
 
     def features(self, inputs: Sequence[Any]) -> list[Tensor]:
         """What the head reads of each input, in order, on the CPU."""
-        return self._infer(inputs, lambda batch: map(self.unpad_features, self.forward_features(**batch).cpu()))
+        return self._infer(inputs, lambda batch: map(self.unpad_features, self.forward_features(**batch).cpu()), True)
 
     def unpad_features(self, features: Tensor) -> Tensor:
         """For a subclass whose features are sequences: one row's, without what its batch added."""
@@ -286,15 +283,26 @@ class HeadzooModel(Predictor):
             if was_training:
                 self.train()
 
-    @torch.no_grad()
-    def _infer(self, inputs: Sequence[Any], run: Callable[[dict[str, Tensor]], Iterable[Any]]) -> list[Any]:
+    def _infer(
+        self, inputs: Sequence[Any], run: Callable[[dict[str, Tensor]], Iterable[Any]], gives_tensors: bool = False
+    ) -> list[Any]:
         """Call `run` without dropout on batches of like length, and put its results back in input order."""
-        columns = self.preprocess(inputs)
-        results: dict[int, Any] = {}
-        lengths, device, budget = [len(ids) for ids in columns["input_ids"]], self.device, self.batch_tokens
-        with self.without_dropout(), fixed_weights() if sum(lengths) > budget else nullcontext():
-            for rows in batches_by_length(lengths, budget):
-                batch = self.collate([{name: values[row] for name, values in columns.items()} for row in rows])
-                on_device = {name: values.to(device) for name, values in batch.items()}
-                results.update(zip(rows, run(on_device), strict=True))
+        columns, device = self.preprocess(inputs), self.device
+        lengths = [len(ids) for ids in columns["input_ids"]]
+
+        @(torch.no_grad() if gives_tensors else torch.inference_mode())  # whose tensors could not be trained on
+        def answer(rows: list[int]) -> list[tuple[int, Any]]:
+            batch = self.collate([{name: values[row] for name, values in columns.items()} for row in rows])
+            return list(zip(rows, run({name: values.to(device) for name, values in batch.items()}), strict=True))
+
+        with self.without_dropout(), fixed_weights(self.encoder, device):
+            self.before_batches()
+            if isinstance(self.encoder, OnnxEncoder):
+                answers = map_on_threads(answer, lengths)
+            else:
+                answers = list(map(answer, batches_by_length(lengths, token_budget(device))))
+        results = dict(chain.from_iterable(answers))
         return [results[row] for row in range(len(inputs))]
+
+    def before_batches(self) -> None:
+        """Bring up to date whatever `forward` would, since an export runs it on several threads at once."""

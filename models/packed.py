@@ -1,51 +1,51 @@
-"""Linear layers for bulk prediction on a CPU, with weights that are cast and laid out for the bf16 kernels once."""
+"""Linear layers for prediction on a CPU, whose weights are cast and laid out for the bf16 kernels just once.
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+Autocast would convert every weight again for each batch, and the kernel would then reorder it.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
 
 from .batching import CPU_TOKEN_BUDGET
 
-
-class _PackedLinears(TorchFunctionMode):
-    """Autocast would convert every weight again for each batch, and the kernel would then reorder it."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.packed: dict[Tensor, Tensor] = {}
-
-    def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is not nn.functional.linear or len(args) != 3 or type(args[1]) is not nn.Parameter:
-            return func(*args, **kwargs or {})
-        (values, weight, bias), ops = args, torch.ops.mkldnn
-        if weight not in self.packed:
-            self.packed[weight] = ops._reorder_linear_weight(weight.bfloat16(), CPU_TOKEN_BUDGET)
-        bias = None if bias is None else bias.bfloat16()
-        return ops._linear_pointwise(values.bfloat16(), self.packed[weight], bias, "none", [], "")
+# Outside the modules, since a packed tensor can be neither saved nor copied: each one's checksum and packed weight.
+_kept: WeakKeyDictionary[nn.Module, tuple[tuple[int, int], Tensor]] = WeakKeyDictionary()
+_checked: ContextVar[set[nn.Module] | None] = ContextVar("checked_linears", default=None)
 
 
-_current: ContextVar[_PackedLinears | None] = ContextVar("packed_linears", default=None)
+class PackedLinear(nn.Linear):
+    """A plain linear layer, except inside `fixed_weights` and bf16 autocast."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        checked, ops = _checked.get(), torch.ops.mkldnn
+        if checked is None or not torch.is_autocast_enabled("cpu") or torch.get_autocast_dtype("cpu") != torch.bfloat16:
+            return super().forward(input)
+        if self not in checked:
+            # Of every bit, since a change through `.data`, such as merging an adapter, leaves the version as it was.
+            weight, kept = self.weight, _kept.get(self)
+            stamp = 0 if weight.is_inference() else weight._version, int(weight.view(torch.int64).sum())
+            if kept is None or kept[0] != stamp:
+                _kept[self] = stamp, ops._reorder_linear_weight(weight.bfloat16(), CPU_TOKEN_BUDGET)
+            checked.add(self)
+        bias = None if self.bias is None else self.bias.bfloat16()
+        return ops._linear_pointwise(input.bfloat16(), _kept[self][1], bias, "none", [], "")
 
 
 @contextmanager
-def fixed_weights() -> Iterator[None]:
-    """A promise that no weight changes inside, and that no gradient is wanted. Nothing is kept afterwards."""
-    token = _current.set(_PackedLinears())
+def fixed_weights(encoder: nn.Module, device: torch.device) -> Iterator[None]:
+    """A promise that no weight changes inside, and that no gradient is wanted."""
+    ops = torch.ops.mkldnn
+    usable = device.type == "cpu" and hasattr(ops, "_linear_pointwise") and ops._is_mkldnn_bf16_supported()
+    for part in encoder.modules() if usable else ():
+        if type(part) is nn.Linear and part.in_features % 4 == 0 and part.weight.is_contiguous():
+            part.__class__ = PackedLinear
+    token = _checked.set(set() if usable else None)
     try:
         yield
     finally:
-        _current.reset(token)
-
-
-def packed_linears(device: torch.device) -> AbstractContextManager[Any]:
-    """For around an encoder. It acts inside `fixed_weights`, under bf16 autocast, where torch has the kernels."""
-    mode, ops = _current.get(), torch.ops.mkldnn
-    in_bf16 = torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu") == torch.bfloat16
-    if mode and in_bf16 and device.type == "cpu" and hasattr(ops, "_linear_pointwise"):
-        return mode if ops._is_mkldnn_bf16_supported() else nullcontext()
-    return nullcontext()
+        _checked.reset(token)

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from .base import Head
-from .batching import batches_by_length, drop_tokens
+from .batching import batches_by_length, drop_tokens, token_budget
 from .config import TOKEN_DROPOUT_HELP, option
 from .inheritance import LabelAxes, inherit
 from .lexicon import Lexicon
@@ -127,6 +127,9 @@ class RetrievalModel(PathModel, WindowedModel):
         self._name_tokens: dict[int, list[int]] = {}  # by node
         self._names_stamp: Any = None  # of the weights that gave all of the head's names
 
+    def before_batches(self) -> None:
+        self._update_names()
+
     def _update_names(self) -> None:
         """Out of training, all names follow any change of the weights. A training step encodes some afresh."""
         head = self.head
@@ -158,7 +161,7 @@ class RetrievalModel(PathModel, WindowedModel):
 
     def _with_fresh_names(self, names: Tensor, nodes: list[int]) -> Tensor:
         order, vectors = [], []
-        for some in batches_by_length([len(self._name_tokens[node]) for node in nodes], self.batch_tokens):
+        for some in batches_by_length([len(self._name_tokens[node]) for node in nodes], token_budget(self.device)):
             batch = self.collate_ids([self._name_tokens[nodes[number]] for number in some])
             vectors.append(self._encode(*(values.to(self.device) for values in batch)))
             order += [nodes[number] for number in some]
