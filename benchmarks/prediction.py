@@ -54,7 +54,7 @@ def prepare(options: Namespace, splits: Splits, source: str, work: Path) -> dict
         part.save_pretrained(work / "stock")
     if "stock-onnx" in options.predictors:
         stock_predict.write_int8(str(work / "stock"))
-    layers = options.layers or max(1, AutoConfig.from_pretrained(source).text_config.num_hidden_layers * 2 // 3)
+    layers = options.layers or max(1, AutoConfig.from_pretrained(source).text_config.num_hidden_layers // 2)
     files = [str(options.test_file)], [str(options.train_file)]
     exports = {
         "int8": ExportOptions(int8=True),

@@ -256,7 +256,7 @@ class HeadzooModel(Predictor):
 
     def features(self, inputs: Sequence[Any]) -> list[Tensor]:
         """What the head reads of each input, in order, on the CPU."""
-        return self._infer(inputs, lambda batch: map(self.unpad_features, self.forward_features(**batch).cpu()), True)
+        return self._infer(inputs, lambda batch: map(self.unpad_features, self.forward_features(**batch).cpu()))
 
     def unpad_features(self, features: Tensor) -> Tensor:
         """For a subclass whose features are sequences: one row's, without what its batch added."""
@@ -283,21 +283,20 @@ class HeadzooModel(Predictor):
             if was_training:
                 self.train()
 
-    def _infer(
-        self, inputs: Sequence[Any], run: Callable[[dict[str, Tensor]], Iterable[Any]], gives_tensors: bool = False
-    ) -> list[Any]:
+    def _infer(self, inputs: Sequence[Any], run: Callable[[dict[str, Tensor]], Iterable[Any]]) -> list[Any]:
         """Call `run` without dropout on batches of like length, and put its results back in input order."""
-        columns, device = self.preprocess(inputs), self.device
+        columns, device, exported = self.preprocess(inputs), self.device, isinstance(self.encoder, OnnxEncoder)
         lengths = [len(ids) for ids in columns["input_ids"]]
 
-        @(torch.no_grad() if gives_tensors else torch.inference_mode())  # whose tensors could not be trained on
+        # Inference mode is quicker, but a tensor that an encoder caches in it would break training later.
+        @(torch.inference_mode() if exported else torch.no_grad())
         def answer(rows: list[int]) -> list[tuple[int, Any]]:
             batch = self.collate([{name: values[row] for name, values in columns.items()} for row in rows])
             return list(zip(rows, run({name: values.to(device) for name, values in batch.items()}), strict=True))
 
         with self.without_dropout(), fixed_weights(self.encoder, device):
             self.before_batches()
-            if isinstance(self.encoder, OnnxEncoder):
+            if exported:
                 answers = map_on_threads(answer, lengths)
             else:
                 answers = list(map(answer, batches_by_length(lengths, token_budget(device))))

@@ -28,7 +28,7 @@ class PackedLinear(nn.Linear):
         if self not in checked:
             # Of every bit, since a change through `.data`, such as merging an adapter, leaves the version as it was.
             weight, kept = self.weight, _kept.get(self)
-            stamp = 0 if weight.is_inference() else weight._version, int(weight.view(torch.int64).sum())
+            stamp = 0 if weight.is_inference() else weight._version, int(weight.contiguous().view(torch.int64).sum())
             if kept is None or kept[0] != stamp:
                 _kept[self] = stamp, ops._reorder_linear_weight(weight.bfloat16(), CPU_TOKEN_BUDGET)
             checked.add(self)
@@ -42,7 +42,7 @@ def fixed_weights(encoder: nn.Module, device: torch.device) -> Iterator[None]:
     ops = torch.ops.mkldnn
     usable = device.type == "cpu" and hasattr(ops, "_linear_pointwise") and ops._is_mkldnn_bf16_supported()
     for part in encoder.modules() if usable else ():
-        if type(part) is nn.Linear and part.in_features % 4 == 0 and part.weight.is_contiguous():
+        if type(part) is nn.Linear and part.in_features % 4 == 0:  # for the checksum, which reads 64 bits at a time
             part.__class__ = PackedLinear
     token = _checked.set(set() if usable else None)
     try:

@@ -1,5 +1,7 @@
 """The padding-free and the grouped path against the stock encoder on a padded batch."""
 
+import copy
+
 import pytest
 import torch
 from tiny import PATHS, TEXTS, VOCABULARY, batch_of, save_encoder, tiny_model
@@ -50,9 +52,46 @@ def test_padding_free_equals_padded(family, left, tmp_path):
 
 
 @pytest.mark.parametrize("family", ["bert", "modernbert"])
-def test_fused_attention_for_long_rows_and_gpus_equals_padded(family, tmp_path, monkeypatch):
-    monkeypatch.setattr(attention, "MAX_UNFUSED_WIDTH", 0)
+@pytest.mark.parametrize("setting", ["MAX_UNFUSED_WIDTH", "THREAD_SCORES"])
+def test_fused_attention_and_the_smallest_groups_equal_padded(family, setting, tmp_path, monkeypatch):
+    monkeypatch.setattr(attention, setting, 0)
     assert_equals_stock(save_encoder(tmp_path, family))
+
+
+@pytest.mark.parametrize("family", ["bert", "modernbert"])
+def test_the_path_for_gpus_attends_once_a_layer_and_equals_padded(family, tmp_path, monkeypatch):
+    calls, fused = [], torch.nn.functional.scaled_dot_product_attention
+    monkeypatch.setattr(attention, "GROUPING_DEVICES", ())
+    monkeypatch.setattr(
+        torch.nn.functional, "scaled_dot_product_attention", lambda *a, **k: calls.append(a[0].shape) or fused(*a, **k)
+    )
+    assert_equals_stock(save_encoder(tmp_path, family))
+    assert calls[-2:] == [(1, (len(LENGTHS) + 1) * 4, 128, 8)] * 2
+
+
+@pytest.mark.parametrize("lengths", [[32], [32, 64], [0, 31, 1], [7, 0]])
+def test_gradients_are_exact_without_room_for_filler_and_with_empty_rows(lengths, encoder):
+    flat, padded = tiny_model(encoder), tiny_model(encoder, padding_free=False)
+    real = torch.arange(max(lengths)) < torch.tensor(lengths)[:, None]
+    ids, weights = torch.randint(5, len(VOCABULARY), real.shape), torch.randn(*real.shape, 32) / 30
+    for model in (flat, padded):
+        (model.token_states(ids, real) * weights).sum().backward()
+    for ours, theirs in zip(flat.encoder.parameters(), padded.encoder.parameters(), strict=True):
+        torch.testing.assert_close(ours.grad, theirs.grad, atol=5e-5, rtol=1e-3)
+
+
+@pytest.mark.parametrize("family", ["bert", "modernbert"])
+def test_packed_weights_equal_autocast_and_follow_any_change(family, tmp_path):
+    model = tiny_model(save_encoder(tmp_path, family), precision="bf16")
+    layer = [part for part in model.encoder.modules() if isinstance(part, torch.nn.Linear)][-1]
+    before = model.embed(TEXTS)
+    layer.weight.data[3, 5] += 20  # which leaves the tensor's version as it was
+    after = model.embed(TEXTS)
+    assert (after - before).abs().max() > 0.3
+    torch.testing.assert_close(after, model.forward_features(**batch_of(model, TEXTS)), atol=0.05, rtol=0)
+    assert torch.equal(copy.deepcopy(model).embed(TEXTS), after)
+    model(**batch_of(model, TEXTS), labels=torch.arange(5)).loss.backward()
+    assert layer.weight.grad.any()
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from transformers import AutoModel
 
 from headzoo.models import base, batching
 from headzoo.models.encoder import PADDING_FREE_FAMILIES
+from headzoo.tasks import TASKS
 
 CASES = [
     *(("bert", head) for head in HEADS[1:]),
@@ -127,3 +128,10 @@ def test_models_import_only_siblings_and_the_core_libraries():
                 assert {alias.name.split(".")[0] for alias in node.names} <= allowed, file
             elif isinstance(node, ast.ImportFrom):
                 assert node.module and (node.level == 1 or node.module.split(".")[0] in allowed), file
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_predict_refuses_a_text_past_the_limit(task, folders):
+    text = "a " * 1_000_001
+    with pytest.raises(ValueError, match="the limit is 2,000,000"):
+        AutoModel.from_pretrained(folders[task]).predict([("a", text) if task == "pair" else text])

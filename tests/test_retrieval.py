@@ -192,6 +192,12 @@ def test_evidence_points_at_that_phrase(needle_finder):
     assert needle_finder.predict("", evidence=True)["evidence"] == {"start": 0, "end": 0, "text": ""}
 
 
+def test_evidence_for_an_unsure_row_is_for_its_best_path(folders):
+    model, text = AutoModel.from_pretrained(folders["retrieval"]), haystack(2000, 20, 20)["text"]
+    unsure = model.predict(text, evidence=True, min_precision=1.0)
+    assert unsure["path"] == [] and unsure["evidence"] == model.predict(text, evidence=True)["evidence"]
+
+
 def test_a_stop_at_an_inner_node_is_learnt(quick):
     rows = SAMPLE.groupby("label").head(2)
     model = headzoo.train(
