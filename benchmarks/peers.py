@@ -1,6 +1,7 @@
 """The stock Trainer with the stock heads, and headzoo's metrics on their answers."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any, cast
 
 import numpy as np
@@ -31,7 +32,11 @@ class WideGroups(LengthGroupedSampler):
     """Sorts 50 batches at a time, as the stock sampler does from 6,400 rows up. With fewer it would pad more."""
 
     def __iter__(self) -> Iterator[int]:
-        return iter(get_length_grouped_indices(self.lengths, self.batch_size, mega_batch_mult=50))
+        order = get_length_grouped_indices(self.lengths, self.batch_size, mega_batch_mult=50)
+        batches = [order[start : start + self.batch_size] for start in range(0, len(order), self.batch_size)]
+        if len(batches) < 4 * 50:  # or a short run would go from its longest rows to its shortest just once
+            batches[:-1] = [batches[number] for number in torch.randperm(len(batches) - 1)]
+        return chain.from_iterable(batches)
 
 
 class GroupingTrainer(Trainer):

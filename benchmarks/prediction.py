@@ -175,7 +175,10 @@ def prediction_tables(options: Namespace, source: str, work: Path) -> list[list[
         for length, count in options.cells:
             inputs = cut_inputs(tokenizer, texts, length, count, parts)
             turns: dict[str, list[tuple[float, float]]] = {name: [] for name in names}
+            begin = clock()
             for turn, name in product(range(options.repeats), names):
+                if turn and name == names[0] and clock() - begin > options.cell_seconds:
+                    break
                 if name not in COMMANDS:
                     few = name == "stock-pipeline" and count > PIPELINE_ROWS
                     some = [inputs[row] for row in evenly_spaced(count, PIPELINE_ROWS)] if few else inputs

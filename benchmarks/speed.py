@@ -42,6 +42,7 @@ def parse() -> Namespace:
     cells_help = "Such as short:1 mixed:100 long:10000. The commands run once, on those of the first length."
     group.add_argument("--cells", nargs="+", type=cell, default=cells, help=cells_help)
     group.add_argument("--repeats", type=int, default=3)
+    group.add_argument("--cell_seconds", type=float, default=60, help="After this long, no more repeats begin.")
     group.add_argument("--layers", type=int, help="Of the distilled export. Default: half.")
     group.add_argument("--distilling_epochs", type=float)
     parser.epilog = "Other flags, such as --label_separator, are those of `headzoo train` that say how to read rows."

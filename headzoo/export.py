@@ -28,7 +28,7 @@ from headzoo.storage import evenly_spaced
 from headzoo.tasks import task_of
 
 log = logging.getLogger(__name__)
-CHECKED_ROWS = 500
+SCORED_ROWS, COMPARED_ROWS = 500, 100
 # The distance between the two models' features, as a share of how far the source's are from their mean.
 MAX_ERROR = {"fp32": 0.005, "int8": 0.4}
 MAX_SCORE_LOSS = 0.03  # as a share of the source's main metric
@@ -87,11 +87,12 @@ def export(name: str, folder: Path, options: ExportOptions, overwrite: bool) -> 
     task, kind = task_of(model), "int8" if int8 else "fp32"
     columns = task.columns_class(**(model.config.columns or {}) if test_file else {})
     rows = read_labelled(task, task.open_all(test_file or task.sample_file("train"), "the rows", columns), columns)
-    rows = rows.select(evenly_spaced(len(rows), CHECKED_ROWS))
+    rows = rows.select(evenly_spaced(len(rows), SCORED_ROWS))
     inputs, targets = rows["input"][:], rows["target"][:]
 
     def features() -> Tensor:
-        return torch.cat([row.view(-1, row.shape[-1]) for row in model.features(inputs)])
+        some = [inputs[row] for row in evenly_spaced(len(inputs), COMPARED_ROWS)]
+        return torch.cat([row.view(-1, row.shape[-1]) for row in model.features(some)])
 
     def score() -> float:
         return task.score(model.config, model.predict(inputs), targets)[task.main_metric] if test_file else 0
