@@ -54,7 +54,7 @@ def prepare(options: Namespace, splits: Splits, source: str, work: Path) -> dict
         part.save_pretrained(work / "stock")
     if "stock-onnx" in options.predictors:
         stock_predict.write_int8(str(work / "stock"))
-    layers = options.layers or max(1, AutoConfig.from_pretrained(source).text_config.num_hidden_layers // 2)
+    layers = options.layers or max(1, AutoConfig.from_pretrained(source).text_config.num_hidden_layers * 2 // 3)
     files = [str(options.test_file)], [str(options.train_file)]
     exports = {
         "int8": ExportOptions(int8=True),
@@ -97,12 +97,12 @@ def start(name: str, source: str, work: Path, sample: Sequence[Any]) -> list[str
 
 
 def _with_timed_encoder(model: Any) -> Any:
-    encode = model.token_states
+    encode, threads = model.token_states, torch.get_num_threads()
 
     def timed(*args: Any) -> Any:
         begin = clock()
         states = encode(*args)
-        System.in_encoder += clock() - begin
+        System.in_encoder += (clock() - begin) * torch.get_num_threads() / threads  # an export's threads overlap
         return states
 
     model.token_states = timed

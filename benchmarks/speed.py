@@ -43,7 +43,7 @@ def parse() -> Namespace:
     group.add_argument("--cells", nargs="+", type=cell, default=cells, help=cells_help)
     group.add_argument("--repeats", type=int, default=3)
     group.add_argument("--cell_seconds", type=float, default=60, help="After this long, no more repeats begin.")
-    group.add_argument("--layers", type=int, help="Of the distilled export. Default: half.")
+    group.add_argument("--layers", type=int, help="Of the distilled export. Default: two thirds.")
     group.add_argument("--distilling_epochs", type=float)
     parser.epilog = "Other flags, such as --label_separator, are those of `headzoo train` that say how to read rows."
     options, other_flags = parser.parse_known_args()

@@ -14,7 +14,8 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
 FLAT_ATTENTION = "headzoo_flat"
-# CPU matrix kernels are compiled and cached for each shape, so sizes are rounded up to a multiple of this.
+# CPU matrix kernels are compiled and cached for each shape, so sizes are rounded up to a multiple of this, or to
+# its half.
 SIZE_STEP = 32
 # Up to this width, two matrix products beat PyTorch's fused CPU kernel; past it their scores take too much memory.
 MAX_UNFUSED_WIDTH = 512
@@ -26,6 +27,7 @@ GROUPING_DEVICES = ("cpu",)
 def length_groups(lengths: Tensor) -> list[tuple[Tensor, int]]:
     """Group rows as (row numbers, width). On a CPU, a row's width depends on its own length, never on its mates'."""
     widths = (lengths.clamp(min=1) + SIZE_STEP - 1) // SIZE_STEP * SIZE_STEP
+    widths = widths.masked_fill(lengths <= SIZE_STEP // 2, SIZE_STEP // 2)
     if lengths.device.type not in GROUPING_DEVICES:
         return [(torch.arange(len(lengths), device=lengths.device), int(widths.max()))]
     return [((widths == width).nonzero()[:, 0], width) for width in widths.unique().tolist()]

@@ -100,11 +100,11 @@ def test_packed_weights_equal_autocast_and_follow_any_change(family, tmp_path):
 )
 def test_other_encoders_run_padded_in_length_groups(family, options, tmp_path):
     shapes = assert_equals_stock(save_encoder(tmp_path, family), **options)
-    assert shapes == [(4, 32), (1, 64), (1, 96), (1, 128)]
+    assert shapes == [(3, 16), (1, 32), (1, 64), (1, 96), (1, 128)]
 
 
 def test_a_causal_bert_is_not_run_flat(tmp_path):
-    assert len(assert_equals_stock(save_encoder(tmp_path, "bert", is_decoder=True))) == 4
+    assert len(assert_equals_stock(save_encoder(tmp_path, "bert", is_decoder=True))) == 5
 
 
 def test_the_encoder_called_directly_keeps_its_padding_mask(encoder):
