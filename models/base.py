@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel, PreTrainedModel, PreTrainedTokenizerBase
 from transformers.modeling_outputs import SequenceClassifierOutput
 
-from .batching import batches_by_length, collate, drop_tokens, real_tokens, token_budget
+from .batching import batches_by_length, collate, drop_tokens, real_tokens, reuse_freed_memory, token_budget
 from .config import HeadzooConfig, PredictorConfig, option_fields
 from .detached import load_detached
 from .encoder import (
@@ -294,6 +294,7 @@ class HeadzooModel(Predictor):
             batch = self.collate([{name: values[row] for name, values in columns.items()} for row in rows])
             return list(zip(rows, run({name: values.to(device) for name, values in batch.items()}), strict=True))
 
+        reuse_freed_memory()
         with self.without_dropout(), fixed_weights(self.encoder, device):
             self.before_batches()
             if exported:

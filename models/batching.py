@@ -1,6 +1,7 @@
 """Turning tokenized rows into padded batches."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -76,6 +77,15 @@ def in_chunks(inputs: Iterable[Any]) -> Iterator[list[Any]]:
             chunk, longest = [], 0
     if chunk:
         yield chunk
+
+
+@cache
+def reuse_freed_memory() -> None:
+    """glibc keeps freed memory up to twice the largest block, under 32 MiB, that it has had back. So it gets one.
+
+    Otherwise each layer's activations go back to the system, and faulting them in again takes a fifth of the time.
+    """
+    torch.empty(31 << 20, dtype=torch.uint8, device="cpu")
 
 
 def token_budget(device: torch.device) -> int:
