@@ -2,11 +2,9 @@
 
 import json
 import random
-import subprocess
-import sys
 import tempfile
 import time
-from argparse import SUPPRESS, ArgumentParser
+from argparse import ArgumentParser
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -15,7 +13,7 @@ from typing import Any
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 import headzoo
-from benchmarks.common import peak_memory, print_table
+from benchmarks.common import own_process, peak_memory, print_table
 from headzoo import cli
 from headzoo.models.retrieval import RetrievalModel
 from headzoo.options import RunOptions
@@ -79,19 +77,19 @@ MEASURES: dict[str, tuple[Callable[[int, Path], dict[str, Any]], list[int]]] = {
 }
 
 
+def measured(name: str, size: int) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        return {name: f"{size:,}"} | MEASURES[name][0](size, Path(folder)) | {"peak memory, MiB": round(peak_memory())}
+
+
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("measure", choices=MEASURES)
-    parser.add_argument("--only", type=int, help=SUPPRESS)
-    options = parser.parse_args()
-    measure, sizes = MEASURES[options.measure]
-    if options.only:
-        with tempfile.TemporaryDirectory() as folder:
-            print(json.dumps(measure(options.only, Path(folder)) | {"peak memory, MiB": round(peak_memory())}))
-        return
-    command = [sys.executable, "-m", "benchmarks.scale", options.measure, "--only"]
-    runs = (subprocess.run([*command, str(size)], stdout=subprocess.PIPE, check=True).stdout for size in sizes)
-    print_table([{options.measure: f"{size:,}"} | json.loads(run) for size, run in zip(sizes, runs, strict=True)])
+    name, table = parser.parse_args().measure, []
+    for size in MEASURES[name][1]:
+        with own_process() as call:
+            table.append(call(measured, name, size))
+    print_table(table)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from typing import Any
 from datasets import Dataset
 
 from headzoo.columns import Columns
-from headzoo.errors import UserError
+from headzoo.errors import UserError, as_user_error
 from headzoo.findings import Findings
 from headzoo.folders import load_model
 from headzoo.models.base import HeadzooModel
@@ -69,10 +69,8 @@ def evaluate(
     model = model if isinstance(model, Predictor) else load_model(model)
     task, chosen = task_of(model), model_columns(model, columns)
     rows = labelled_rows(task, task.open_all(test, "the test data", chosen), chosen)
-    try:
+    with as_user_error():
         findings = Findings(model, rows, min_precision=min_precision)
-    except ValueError as error:  # how a model refuses an option
-        raise UserError(str(error)) from error
     log.info("%s", text_table(score_rows({"test": findings})))
     if page:
         with writing(page, as_csv=False) as file:
@@ -85,10 +83,8 @@ def model_columns(model: Predictor, changes: Mapping[str, Any]) -> Columns:
     parser = Parser("headzoo")
     parser.add_fields("columns", option_fields(columns_class))
     changed = {name: value for name, value in parser.parse_values(changes).items() if value is not None}
-    try:
+    with as_user_error():
         check_options(columns := columns_class(**(model.config.columns or {}) | changed))
-    except ValueError as error:
-        raise UserError(str(error)) from error
     return columns
 
 

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 from transformers import AutoModel, PreTrainedModel
 
-from headzoo.errors import UserError, first_line
+from headzoo.errors import UserError, as_user_error, first_line
 from headzoo.folders import check_output_dir, load_model, replacing, save_with_card
 from headzoo.models.base import HeadzooModel
 from headzoo.models.config import check_options, option
@@ -24,13 +24,16 @@ from headzoo.models.exported import OnnxEncoder
 from headzoo.models.sharing import ONNX_FILE
 from headzoo.models.word_gru import is_word_gru
 from headzoo.rows import read_labelled
+from headzoo.smoothing import largest_inputs, smooth
 from headzoo.storage import evenly_spaced
 from headzoo.tasks import task_of
 
 log = logging.getLogger(__name__)
 SCORED_ROWS, COMPARED_ROWS = 500, 100
+DISTILLED_SCORED_ROWS = 2000  # such a model changes many answers, so on fewer rows chance would decide
 # The distance between the two models' features, as a share of how far the source's are from their mean.
 MAX_ERROR = {"fp32": 0.005, "int8": 0.4}
+MAX_UNSMOOTHED_ERROR = 0.25  # smoothing adds a product before each linear layer, so it is used only where needed
 MAX_SCORE_LOSS = 0.03  # as a share of the source's main metric
 
 
@@ -55,10 +58,8 @@ class ExportOptions:
     )
 
     def check(self) -> None:
-        try:
+        with as_user_error():
             check_options(self)
-        except ValueError as error:
-            raise UserError(str(error)) from error
         if self.layers is None and (self.train_file or self.num_train_epochs):
             raise UserError("--train_file and --num_train_epochs do not apply without --layers")
         if self.layers and not (self.train_file and self.test_file):
@@ -87,7 +88,7 @@ def export(name: str, folder: Path, options: ExportOptions, overwrite: bool) -> 
     task, kind = task_of(model), "int8" if int8 else "fp32"
     columns = task.columns_class(**(model.config.columns or {}) if test_file else {})
     rows = read_labelled(task, task.open_all(test_file or task.sample_file("train"), "the rows", columns), columns)
-    rows = rows.select(evenly_spaced(len(rows), SCORED_ROWS))
+    rows = rows.select(evenly_spaced(len(rows), DISTILLED_SCORED_ROWS if layers else SCORED_ROWS))
     inputs, targets = rows["input"][:], rows["target"][:]
 
     def features() -> Tensor:
@@ -106,12 +107,21 @@ def export(name: str, folder: Path, options: ExportOptions, overwrite: bool) -> 
             raise UserError(f"{', '.join(options.train_file or [])}: no rows to distil on")
         distill(model, chain([first], texts, task.label_texts(model.config)), layers, options.num_train_epochs)
     model.config.precision = "fp32"
-    expected = features()
+    source = model.encoder
+    with largest_inputs(source) as largest:
+        expected = features()
     with tempfile.TemporaryDirectory() as scratch:
-        file = _write_graph(model, Path(scratch), int8)
-        model.encoder = OnnxEncoder(model.config.text_config, str(file))
-        found, after = features(), score()
-        error = ((found - expected).norm() / (expected - expected.mean(0)).norm().clamp(min=1e-3)).item()
+
+        def error_with(sizes: dict[str, Tensor]) -> float:
+            file = _write_graph(source, min(17, model.token_limit), Path(scratch), int8, sizes)
+            model.encoder = OnnxEncoder(model.config.text_config, str(file))
+            model.forget()
+            return ((features() - expected).norm() / (expected - expected.mean(0)).norm().clamp(min=1e-3)).item()
+
+        if (error := error_with({})) > MAX_UNSMOOTHED_ERROR and int8:
+            log.info("The features are off by %.0f%%: evening out the largest channels", 100 * error)
+            error = error_with(largest)
+        after = score()
         advice = " Export it without --int8." if int8 else ""
         if not error <= MAX_ERROR[kind]:
             raise UserError(
@@ -138,14 +148,15 @@ def _check_libraries() -> None:
         raise UserError("export needs the onnx extra: pip install 'headzoo[onnx]'")
 
 
-def _write_graph(model: HeadzooModel, folder: Path, int8: bool) -> Path:
+def _write_graph(source: Any, tokens: int, folder: Path, int8: bool, largest: dict[str, Tensor]) -> Path:
     from onnxruntime.quantization import QuantType, quantize_dynamic
 
-    config = copy.deepcopy(model.config.text_config)
+    config = copy.deepcopy(source.config)
     encoder = AutoModel.from_config(config, **encoder_arguments(config) | {"attn_implementation": "eager"})
-    encoder.load_state_dict(model.encoder.state_dict())
+    encoder.load_state_dict(source.state_dict())
+    smooth(encoder, largest)
     names = ["input_ids", "attention_mask", *(["token_type_ids"] if getattr(config, "type_vocab_size", 0) > 1 else [])]
-    example = tuple(torch.ones(3, min(17, model.token_limit), dtype=torch.long) for _ in names)
+    example = tuple(torch.ones(3, tokens, dtype=torch.long) for _ in names)
     file = folder / "fp32.onnx"
     logging.disable(logging.WARNING)  # the exporter and the quantizer warn of much that does not apply
     try:

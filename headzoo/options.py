@@ -13,7 +13,7 @@ from transformers.hf_argparser import string_to_bool
 
 from headzoo.checkpoints import LATEST
 from headzoo.columns import Columns
-from headzoo.errors import UserError, suggestion
+from headzoo.errors import UserError, as_user_error, suggestion
 from headzoo.models.config import check_options, option, option_fields
 from headzoo.tasks.base import Task
 
@@ -264,10 +264,8 @@ def make_settings(task: Task[Any], recipe: Mapping[str, Any], overrides: Mapping
             raise UserError("--learning_rate does not apply: the encoder is frozen and the head has its own rate")
         if run.head_learning_rate is None or "learning_rate" in overrides:
             run.head_learning_rate = rate
-    try:
+    with as_user_error():
         check_options(run)
         check_options(columns := task.columns_class(**chosen["columns"]))
         task.model_class.config_class(**model)
-    except ValueError as error:
-        raise UserError(str(error)) from error
     return Settings(task, run, columns, model, training)

@@ -21,11 +21,11 @@ from headzoo.errors import UserError, first_line
 from headzoo.files import file_type, opened, read_lines, read_text
 from headzoo.grids import Layout, loose_cells, read_delimited, read_workbook
 from headzoo.models.windows import MAX_CHARACTERS
+from headzoo.storage import BATCH_ROWS
 
 Source: TypeAlias = "str | os.PathLike[str] | pd.DataFrame | datasets.Dataset | Table"
 Sources: TypeAlias = "Source | list[str] | list[Path]"
 Row: TypeAlias = dict[str, Any]
-BATCH_ROWS = 1000
 MAX_JSON_ARRAY = 1 << 28  # characters; JSON Lines are streamed, and have no limit
 JSON_START = re.compile(r'\[?\s*\{\s*("|$)|\[$')
 

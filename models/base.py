@@ -296,8 +296,8 @@ class HeadzooModel(Predictor):
 
         reuse_freed_memory()
         with self.without_dropout(), fixed_weights(self.encoder, device):
-            self.before_batches()
             if exported:
+                self.before_batches()
                 answers = map_on_threads(answer, lengths)
             else:
                 answers = list(map(answer, batches_by_length(lengths, token_budget(device))))

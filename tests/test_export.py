@@ -117,3 +117,14 @@ def test_mistakes_in_distilling_are_named(flags, cause, folders, command, tmp_pa
     flags = {name: files.get(value, value) for name, value in flags.items()}
     status, _, err = command("export", folders["rating"], output_dir=tmp_path / "out", **flags)
     assert status == 2 and cause in err
+
+
+def test_a_huge_channel_is_evened_out_before_quantizing(quick, command, tmp_path):
+    encoder = AutoModel.from_pretrained(folder := save_encoder(tmp_path / "encoder", "bert"))
+    for layer in encoder.encoder.layer:  # one unit is always huge, and nothing reads it
+        layer.intermediate.dense.bias.data[0] = 3000
+        layer.output.dense.weight.data[:, 0] = 0
+    encoder.save_pretrained(folder)
+    headzoo.train("rating", precision="fp32", **quick | {"model_name_or_path": folder})
+    status, [report], err = command("export", quick["output_dir"], "--int8", output_dir=tmp_path / "int8")
+    assert status == 0 and "evening out" in err and report["feature_error"] < 0.15
