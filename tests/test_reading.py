@@ -170,7 +170,7 @@ def test_rows_without_a_label_are_reported(tmp_path, caplog, monkeypatch):
         ("a.csv", "words,label\na,A\n", "which column holds the text. Its columns are: 'words', 'label'"),
         ("a.csv", "text,label,l1,l2\na,A,B,C\n", "cannot tell which columns hold the label"),
         ("a.csv", "text,l1,l1\na,A,B\n", "2 columns are named 'l1'"),
-        ("a.csv.gz", gzip.compress(b"text,label\na,A\n")[:-9], "a.csv.gz: cannot be read"),
+        ("a.csv.gz", gzip.compress(b"text,label\na,A\n", mtime=0)[:-9], "a.csv.gz: cannot be read"),
         ("a.parquet", "text", "a.parquet: cannot be read"),
         ("a.jsonl", '{"text": "a", "label": "A"}\n{"text": \n', "a.jsonl, line 2: not one JSON object"),
         ("a.jsonl", "[1]\n", "row 1: expected a JSON object, not 1"),
