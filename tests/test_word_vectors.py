@@ -52,7 +52,7 @@ def gru(quick, tmp_path):
         ("a.txt", b"\xef\xbb\xbf" + GLOVE.replace(b"\n", b" \r\n") + b"\r\n"),
         ("a.vec", HEADER + GLOVE),
         ("a.bin", BINARY),
-        ("a.bin.gz", gzip.compress(BINARY)),
+        ("a.bin.gz", gzip.compress(BINARY, mtime=0)),
     ],
     ids=["glove", "windows", "word2vec", "binary", "packed"],
 )
