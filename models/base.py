@@ -275,7 +275,8 @@ class HeadzooModel(Predictor):
 
     @contextmanager
     def without_dropout(self) -> Iterator[None]:
-        if was_training := self.training:
+        was_training = self.training
+        if any(part.training for part in self.modules()):  # looking is far quicker than setting
             self.eval()
         try:
             yield

@@ -135,3 +135,10 @@ def test_predict_refuses_a_text_past_the_limit(task, folders):
     text = "a " * 1_000_001
     with pytest.raises(ValueError, match="the limit is 2,000,000"):
         AutoModel.from_pretrained(folders[task]).predict([("a", text) if task == "pair" else text])
+
+
+def test_predict_turns_off_the_dropout_of_a_head_that_trained_alone(encoder):
+    model = tiny_model(encoder)
+    expected = model.predict(TEXTS)
+    model.head.train()
+    assert model.predict(TEXTS) == expected
