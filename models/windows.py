@@ -41,12 +41,8 @@ class Windows:
         before, after = specials
         room, lengths = size - before - after, real.sum(1)
         texts = (lengths - before - after).clamp(min=0)
-        plan = [
-            (row, start, start == starts[-1])
-            for row, starts in enumerate(window_starts(text, room, overlap) for text in texts.tolist())
-            for start in starts
-        ]
-        rows, start, is_last = lengths.new_tensor(plan).split(1, dim=1)  # each is (windows, 1)
+        plan = [(row, start) for row, text in enumerate(texts.tolist()) for start in window_starts(text, room, overlap)]
+        rows, start = lengths.new_tensor(plan).split(1, dim=1)  # each is (windows, 1)
         held = (texts[rows] - start).clamp(max=room)
         sizes = lengths[rows] - texts[rows] + held
         place = torch.arange(int(sizes.max()), device=real.device) - before  # in the window's text
@@ -54,7 +50,8 @@ class Windows:
         ranks = before + place + torch.where(place < held, start * (place >= 0), texts[rows] - held)
         inside = place + before < sizes
         columns = (~real).argsort(dim=1, stable=True)[rows, ranks * inside]
-        low, high = (start > 0) * (overlap // 2), torch.where(is_last > 0, held, room - overlap + overlap // 2)
+        is_last = start + held == texts[rows]
+        low, high = (start > 0) * (overlap // 2), torch.where(is_last, held, room - overlap + overlap // 2)
         return cls(rows[:, 0], columns, inside, (low <= place) & (place < high))
 
     def take(self, values: Tensor, fill: int) -> Tensor:
