@@ -141,7 +141,8 @@ def answers(folder: str, rows: Any, task_name: str, **options: Any) -> tuple[lis
     predictions, targets = model.predict(rows["input"][:]), rows["target"][:]
     verdicts = (task.verdicts(model.config, *pair) for pair in zip(predictions, targets, strict=True))
     given = [[verdict.given for verdict in row if verdict.given] for row in verdicts]
-    return given, task.score(model.config, predictions, targets)[task.main_metric]
+    places = [[(entity["start"], entity["end"]) for entity in row.get("entities", ())] for row in predictions]
+    return list(zip(given, places, strict=True)), task.score(model.config, predictions, targets)[task.main_metric]
 
 
 def _quality_table(options: Namespace, rows: Any, source: str, work: Path, exports: dict[str, Any]) -> list[Any]:

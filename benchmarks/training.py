@@ -68,7 +68,8 @@ def train_once(name: str, options: Namespace, model_folder: Path) -> Run:
         if name.startswith(("stock", "same-work"))
         else {}
     )
-    flags |= {flag: value for flag, value in OURS.get(name, {}).items() if flag in train_parser(task).names}
+    known = train_parser(task).names
+    flags |= {flag: value for flag, value in OURS.get(name, {}).items() if flag in known}
     settings = read_settings(options.task, [*options.data_flags, *as_flags(flags)])
     splits, epochs = load_splits(settings, {}), EpochSpeeds()
     test = None if name in UNSCORED else scored_rows(splits, options)
