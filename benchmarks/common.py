@@ -18,6 +18,7 @@ import psutil
 import torch
 import transformers
 
+from headzoo.defaults import ENGLISH_ENCODER
 from headzoo.models.encoder import has_native_bf16
 from headzoo.options import Settings, make_settings, train_parser
 from headzoo.recipes import load_recipe
@@ -38,7 +39,7 @@ def data_parser(description: str | None) -> ArgumentParser:
 
 
 def encoder_of(options: Namespace) -> str:
-    return options.encoder or load_recipe(options.task)[1]["model_name_or_path"]
+    return options.encoder or load_recipe(options.task)[1].get("model_name_or_path", ENGLISH_ENCODER)
 
 
 def read_settings(task: str, words: Sequence[str]) -> Settings:

@@ -15,10 +15,10 @@ from transformers import AutoConfig, AutoModel, AutoTokenizer
 import headzoo
 from benchmarks.common import own_process, peak_memory, print_table
 from headzoo import cli
+from headzoo.defaults import ENGLISH_ENCODER
 from headzoo.models.retrieval import RetrievalModel
-from headzoo.options import RunOptions
 
-ENCODER = RunOptions.model_name_or_path
+ENCODER = ENGLISH_ENCODER
 WORDS = sorted(word for word in AutoTokenizer.from_pretrained(ENCODER).vocab if word.isascii() and word.isalpha())
 CHANCE = random.Random(0)
 

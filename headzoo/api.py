@@ -11,11 +11,12 @@ from datasets import Dataset
 from headzoo.columns import Columns
 from headzoo.errors import UserError, as_user_error
 from headzoo.findings import Findings
-from headzoo.folders import load_model
+from headzoo.folders import choose_device, load_model
 from headzoo.models.base import HeadzooModel
 from headzoo.models.config import check_options, option_fields
 from headzoo.models.predictor import Predictor
 from headzoo.options import Parser, make_settings, train_parser
+from headzoo.process import keep_within_cpu_quota
 from headzoo.recipes import load_recipe
 from headzoo.report import is_report, report_page, score_rows, text_table
 from headzoo.rows import labelled_rows, read_labelled, tokenized
@@ -40,6 +41,7 @@ def train(
     Each of `train`, `validation` and `test` is a path, a list of paths, a DataFrame or a Dataset. `options` are the
     flags of `headzoo train`. The scores are in `metrics.json`, beside the model.
     """
+    keep_within_cpu_quota()
     task, values = load_recipe(recipe)
     sources = {name: rows for name, rows in zip(SPLITS, (train, validation, test), strict=True) if rows is not None}
     for name in list(sources):
@@ -57,20 +59,27 @@ def evaluate(
     *,
     min_precision: float | None = None,
     report: str | os.PathLike[str] | None = None,
+    device: str | None = None,
     **columns: Any,
 ) -> dict[str, float]:
     """Score a model, or a model folder, on labelled rows. `columns` replace the column options that it remembers.
 
-    `min_precision` adds the scores of abstaining at it, and `report` names a page to write.
+    `min_precision` adds the scores of abstaining at it, and `report` names a page to write. `device` is where to
+    run: by default a folder is loaded on the GPU if there is one, and a model stays where it is.
     """
     page = None if report is None else Path(report).expanduser()
     if page and page.exists() and not is_report(page):
         raise UserError(f"{page} already exists, and is not a report")
-    model = model if isinstance(model, Predictor) else load_model(model)
+    keep_within_cpu_quota()
+    if not isinstance(model, Predictor):
+        model = load_model(model, device)
+    elif device is not None:
+        model.to(choose_device(device))
     task, chosen = task_of(model), model_columns(model, columns)
-    rows = labelled_rows(task, task.open_all(test, "the test data", chosen), chosen)
+    table = task.open_all(test, "the test data", chosen)
     with as_user_error():
-        findings = Findings(model, rows, min_precision=min_precision)
+        findings = Findings(model, labelled_rows(task, table, chosen), min_precision=min_precision)
+    findings.unknown.check(table.name)
     log.info("%s", text_table(score_rows({"test": findings})))
     if page:
         with writing(page, as_csv=False) as file:

@@ -11,12 +11,29 @@ from headzoo.errors import UserError, first_line
 from headzoo.splits import Splits
 from headzoo.tasks.base import Task, is_better_higher
 
-# Below this, one row more or less right moves a metric too much, and the loss chooses the best model.
-MIN_ROWS_FOR_METRIC = 200
+# On fewer validation rows, chance would decide which epoch or stage is best. The schedule then runs to its end.
+MIN_ROWS_TO_CHOOSE = 200
 
 
-def training_arguments(given: dict[str, Any], task: Task[Any], splits: Splits, output_dir: Path) -> TrainingArguments:
-    """`given`, completed so that the run validates regularly and ends with its best model."""
+class OneDeviceArguments(TrainingArguments):
+    """A process uses one GPU. Given several, the stock Trainer would multiply the batch and wrap the model."""
+
+    @property
+    def n_gpu(self) -> int:
+        return min(1, super().n_gpu)
+
+    @property
+    def idle_gpus(self) -> int:
+        return super().n_gpu - self.n_gpu
+
+
+def training_arguments(
+    given: dict[str, Any], task: Task[Any], splits: Splits, output_dir: Path, stops_early: bool = False
+) -> OneDeviceArguments:
+    """`given`, completed so that the run validates regularly and, where that can be told, ends with its best model.
+
+    `stops_early` says that the user asked for early stopping.
+    """
     validation = splits.validation
     on_cpu = not torch.accelerator.is_available()
     # The best model is kept through checkpoints, so saving follows validation unless it is set apart.
@@ -43,14 +60,18 @@ def training_arguments(given: dict[str, Any], task: Task[Any], splits: Splits, o
         if arguments["eval_strategy"] != "no" or given.keys() & {"eval_steps", "metric_for_best_model"}:
             raise UserError("options for validation do not apply: there are no validation rows")
     elif arguments["eval_strategy"] != "no":
-        metric = task.main_metric if len(validation) >= MIN_ROWS_FOR_METRIC else "loss"
+        has_enough_rows = len(validation) >= MIN_ROWS_TO_CHOOSE
+        is_asked = stops_early or "metric_for_best_model" in given or given.get("save_strategy") == "best"
+        metric = task.main_metric if has_enough_rows else "loss"  # one row more or less right moves a metric too much
         arguments.setdefault(
             "greater_is_better", is_better_higher(arguments.setdefault("metric_for_best_model", metric))
         )
-        arguments.setdefault("load_best_model_at_end", arguments["save_strategy"] != "no")
+        arguments.setdefault(
+            "load_best_model_at_end", (has_enough_rows or is_asked) and arguments["save_strategy"] != "no"
+        )
     try:
-        args = TrainingArguments(**arguments)
-    except (ValueError, ImportError) as error:
+        args = OneDeviceArguments(**arguments)
+    except (ValueError, TypeError, ImportError) as error:
         raise UserError(first_line(error)) from error
     sizes = ("per_device_train_batch_size", "per_device_eval_batch_size", "gradient_accumulation_steps")
     for name in (*sizes, "num_train_epochs", "learning_rate"):

@@ -9,13 +9,13 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
-from headzoo.errors import UserError, suggestion
+from headzoo.errors import UserError, first_line, suggestion
 from headzoo.hub_configs import BUNDLED
 
 COMMANDS = {
     "train": "TASK|RECIPE|FILE.yaml [--train_file F ...] [--test_file F ...] [--output_dir D] [options]",
-    "evaluate": "MODEL --test_file F ... [--report F] [--min_precision P]",
-    "predict": "MODEL (--input_file F ... | --text T ...) [--keep_columns C ...] [--output_file F]",
+    "evaluate": "MODEL --test_file F ... [--report F] [--min_precision P] [--device D]",
+    "predict": "MODEL (--input_file F ... | --text T ...) [--keep_columns C ...] [--output_file F] [--device D]",
     "compare": "TASK|RECIPE|FILE.yaml --vary NAME=A,B ... [options of train]",
     "sweep": "TASK|RECIPE|FILE.yaml --vary NAME=LOW..HIGH ... [--search grid|random|tpe] [options of train]",
     "push": "FOLDER --hub_model_id ID",
@@ -51,10 +51,22 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2
     except KeyboardInterrupt:
         return 130
-    except BrokenPipeError:  # the reader, such as `head`, has had enough; keep the flush at exit from failing too
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
         return 141
+    except OSError as error:  # such as a full disk under stdout
+        print(f"headzoo: {first_line(error)}", file=sys.stderr)
+        return 2
+    finally:
+        _flush_or_drop_stdout()
     return 0
+
+
+def _flush_or_drop_stdout() -> None:
+    """Python flushes again at exit, and would print that failure too."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _check_files(words: Sequence[str]) -> None:

@@ -4,7 +4,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import Field
 from pathlib import Path
 from typing import Any
@@ -15,26 +15,29 @@ from headzoo.compare import compare
 from headzoo.errors import UserError
 from headzoo.export import ExportOptions, export
 from headzoo.files import file_type
-from headzoo.folders import check_output_dir, load_model, replacing, save_with_card
+from headzoo.folders import claimed, load_model, replacing, save_with_card
 from headzoo.hub import check_access, push_folder
 from headzoo.hub_configs import BUNDLED
 from headzoo.models.config import check_options, option_fields
 from headzoo.options import DataOptions, Parser, Settings, make_settings, train_parser
 from headzoo.process import configure_process, is_first_process
+from headzoo.ranks import shared_model
 from headzoo.recipes import load_recipe
 from headzoo.runs import run_training
 from headzoo.tasks import TASKS, task_of
 from headzoo.tasks.base import PredictOptions, Task
 from headzoo.variants import Variants
-from headzoo.writing import write_predictions, write_splits, writing
+from headzoo.writing import utf8_stdout, write_predictions, write_splits, writing
 
 INPUT_COLUMN_OPTIONS = ("text_columns", "column_names", "backslash_escapes")
+ON_ALL_PROCESSES = ("train", "evaluate", "predict")
+DEVICE_HELP = "Such as cpu, cuda or cuda:1 (default: the GPU, if there is one)."
 FILES: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "F"}
 
 
 def run(command: str, words: list[str]) -> None:
     configure_process()
-    if command == "train" or is_first_process():
+    if command in ON_ALL_PROCESSES or is_first_process():
         result = HANDLERS[command](words)
         write_predictions(sys.stdout, [] if result is None else [result], as_csv=False)
 
@@ -85,15 +88,17 @@ def _sweep(words: list[str]) -> dict[str, Any]:
     return sweep(variants, search, trials, spread)
 
 
-def _evaluate(words: list[str]) -> dict[str, float]:
+def _evaluate(words: list[str]) -> dict[str, float] | None:
     parser = _model_parser("evaluate", "Print a model's scores on labelled rows, as one JSON object.")
     parser.add_flag("test_file", required=True, help="Labelled rows.", **FILES)
     parser.add_flag("report", metavar="F", help="Also write a page of details, which quotes some rows.")
+    parser.add_flag("device", metavar="D", default=None, help=DEVICE_HELP)
     parser.add_fields("abstaining", option_fields(PredictOptions))
     columns = [item for item in _of_any_task("columns_class") if not item.name.endswith("_file")]
     parser.add_fields("column options (default: as in training)", columns)
     options = parser.parse_words(words)
-    return evaluate(options.pop("model"), options.pop("test_file"), **options)
+    with shared_model(options.pop("model"), options.pop("device")) as model:
+        return None if model is None else evaluate(model, options.pop("test_file"), **options)
 
 
 def _predict(words: list[str]) -> None:
@@ -105,6 +110,7 @@ def _predict(words: list[str]) -> None:
     parser.add_flag("output_file", type=lambda name: Path(name).expanduser(), metavar="F", help="In place of stdout.")
     parser.add_flag("output_format", choices=("jsonl", "csv"), help="Default: csv for a file so named, else jsonl.")
     parser.add_flag("overwrite_output_file", action="store_true")
+    parser.add_flag("device", metavar="D", default=None, help=DEVICE_HELP)
     column_fields = [item for item in _of_any_task("columns_class") if item.name in INPUT_COLUMN_OPTIONS]
     parser.add_fields("column options (default: as in training)", column_fields)
     parser.add_fields("options of some tasks", _of_any_task("predict_options"))
@@ -119,20 +125,31 @@ def _predict(words: list[str]) -> None:
         raise UserError("--conll has columns of its own: it does not go with CSV, --keep_columns or --min_precision")
     if output and output.suffix.lower() in (".gz", ".xlsx", ".parquet", ".tsv"):
         raise UserError(f"cannot write {output}: the formats are JSON Lines and CSV")
-    if not options.pop("overwrite_output_file", False) and output and output.exists():
-        raise UserError(f"{output} already exists. Choose another --output_file, or add --overwrite_output_file.")
+    overwrite = options.pop("overwrite_output_file", False)
 
-    model = load_model(options.pop("model"))
-    task = task_of(model)
-    for name in options.keys() - {item.name for item in option_fields(task.predict_options)}:
-        raise UserError(f"--{name} does not apply to a {task.name} model")
-    with _with_stdin(files) as files, writing(output, as_csv) if output else nullcontext(sys.stdout) as stream:
+    with ExitStack() as stack:
+        stream = sys.stdout
+        if output and is_first_process():
+            stream = stack.enter_context(writing(output, as_csv))
+            if output.exists() and not overwrite:
+                raise UserError(
+                    f"{output} already exists. Choose another --output_file, or add --overwrite_output_file."
+                )
+        elif as_csv or options.get("conll"):
+            utf8_stdout()
+        model = stack.enter_context(shared_model(options.pop("model"), options.pop("device")))
+        if model is None:
+            return
+        task = task_of(model)
+        for name in options.keys() - {item.name for item in option_fields(task.predict_options)}:
+            raise UserError(f"--{name} does not apply to a {task.name} model")
+        files = stack.enter_context(_with_stdin(files))
         check_options(task.predict_options(**options))
         if texts:
             predictions = task.predict_texts(model, texts, **options)
         else:
             predictions = task.predict_files(model, files, model_columns(model, columns), keep, **options)
-        write_predictions(stream, predictions, as_csv)
+        write_predictions(stream, predictions, as_csv, model.may_truncate)
 
 
 @contextmanager
@@ -174,11 +191,11 @@ def _extend(words: list[str]) -> dict[str, int]:
     parser = _saving_parser("extend", "Save a retrieval model with more labels, without training.")
     parser.add_flag("taxonomy_file", required=True, metavar="F", help="The labels to add.")
     options = parser.parse_words(words)
-    check_output_dir(options["output_dir"], overwrite=options["overwrite_output_dir"])
-    model = load_model(options["model"])
-    counts = task_of(model).add_labels(model, options["taxonomy_file"], model_columns(model, {}))
-    with replacing(options["output_dir"]) as staging:
-        save_with_card(model, staging)
+    with claimed(options["output_dir"], overwrite=options["overwrite_output_dir"]):
+        model = load_model(options["model"], "cpu")
+        counts = task_of(model).add_labels(model, options["taxonomy_file"], model_columns(model, {}))
+        with replacing(options["output_dir"]) as staging:
+            save_with_card(model, staging)
     return counts
 
 

@@ -13,6 +13,7 @@ from headzoo.report import text_table
 from headzoo.runs import fit_model
 from headzoo.splits import load_splits
 from headzoo.tasks.baselines import Predict
+from headzoo.unknown_labels import UnknownLabels
 from headzoo.variants import TRAINING_ROW_OPTIONS, Variants
 
 log = logging.getLogger(__name__)
@@ -39,9 +40,12 @@ def compare(variants: Variants, metrics: Sequence[str] = ()) -> Iterator[dict[st
         table.append(
             shown | {f"95% of {metrics[0]}": f"{low:.3f} to {high:.3f}", "seconds": round(seconds), "MB": size or ""}
         )
-        return shown | {"split": split, "interval": [low, high], "seconds": seconds, "megabytes": size}
+        return shown | {"split": split, "interval": [low, high], "seconds": seconds, "megabytes": size} | caveats
 
     config = task.model_class.config_class(**config_fields(settings, splits))
+    splits.check_labels(task, config)
+    unknown_rows = UnknownLabels(task, config, targets).rows
+    caveats = splits.caveats(split) | ({"unknown_label_rows": unknown_rows} if unknown_rows else {})
     for name, fit in task.baselines(config, splits.train, splits.validation).items():
         start = time.perf_counter()
         yield result(name, config, fit(), start, None)
@@ -51,7 +55,9 @@ def compare(variants: Variants, metrics: Sequence[str] = ()) -> Iterator[dict[st
         own = load_splits(settings, {}, with_test=False) if point.keys() & TRAINING_ROW_OPTIONS else splits
         start = time.perf_counter()
         with tempfile.TemporaryDirectory() as folder:
-            model = fit_model(settings, own, Path(folder)).model
+            fitted = fit_model(settings, own, Path(folder))
+            fitted.end_tracking({"validation": fitted.validation and fitted.validation.scores})
+        model = fitted.model
         size = sum(tensor.nbytes for tensor in model.state_dict().values()) / 1e6
         yield result(name, model.config, model.predict, start, round(size, 1))
     log.info("On %d %s rows:\n%s", len(scored), split, text_table(table))

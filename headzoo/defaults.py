@@ -4,11 +4,16 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+ENGLISH_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+PATIENCE = 3
 HEAD_ALONE_RATE = 3e-3
 MIN_WARMUP_ROWS = 2000
 MAX_WARMUP_ROWS = 50_000  # past this, fine-tuning has steps enough to finish the head by itself
 UNTRAINED_ENCODER_RATE = 2e-3
 LORA_RATE_FACTOR = 5
+# Token vectors with more weights stay frozen: on a multilingual vocabulary, their step would outlast all the rest.
+LARGEST_TRAINED_TABLE = 50_000_000
 DISTILLING_RATE = 5e-4
 DISTILLED_ROWS = 12_000
 
@@ -24,7 +29,6 @@ class Tuning:
     rate: float = 1e-4  # for an encoder of width 384
     head_rate: float = 1e-3
     freeze_embeddings: bool = False
-    largest_trained_table: float = math.inf  # token vectors with more weights than this stay frozen anyway
     frozen_share: float = 0  # of the layers, from the bottom, that stay frozen with the embeddings
 
 

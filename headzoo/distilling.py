@@ -8,9 +8,10 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import PreTrainedModel, TrainingArguments
+from transformers import PreTrainedModel
 
 from headzoo import defaults
+from headzoo.arguments import OneDeviceArguments
 from headzoo.models.base import HeadzooModel
 from headzoo.models.batching import in_chunks
 from headzoo.models.encoder import encoder_layers
@@ -47,7 +48,7 @@ def distill(model: HeadzooModel, inputs: Iterable[Any], layers: int, epochs: flo
     log.info("Distilling into %d layers, on %d texts or windows", layers, len(rows))
     with tempfile.TemporaryDirectory() as folder:
         on_cpu = not torch.accelerator.is_available()
-        args = TrainingArguments(folder, use_cpu=on_cpu, save_strategy="no", logging_strategy="epoch", **arguments)
+        args = OneDeviceArguments(folder, use_cpu=on_cpu, save_strategy="no", logging_strategy="epoch", **arguments)
         HeadzooTrainer(Lesson(model, student), args, data_collator=model.collate, train_dataset=rows).train()
     model.encoder, model.config.text_config = student.encoder, student.encoder.config
     model.cpu().eval()
@@ -76,5 +77,5 @@ def _encoder_rows(model: HeadzooModel, inputs: Iterable[Any]) -> Iterator[Tokens
             batch = model.collate_ids(columns["input_ids"])
             windows = model.cut_windows(*batch)
             ids = [row[real].tolist() for row, real in zip(windows.take(batch[0], 0), windows.real, strict=True)]
-            columns = {"input_ids": ids, "attention_mask": [[1] * len(row) for row in ids]}
+            columns = Tokens(input_ids=ids, attention_mask=[[1] * len(row) for row in ids])
         yield columns

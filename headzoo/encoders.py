@@ -9,18 +9,21 @@ from typing import Any
 
 from transformers import AutoConfig, PreTrainedTokenizerBase, set_seed
 
+from headzoo.defaults import MULTILINGUAL_ENCODER
 from headzoo.errors import UserError, first_line
 from headzoo.files import file_type
 from headzoo.folders import LOAD_ERRORS, load_model
+from headzoo.languages import default_encoder
 from headzoo.models.base import HeadzooModel
-from headzoo.models.config import HeadzooConfig
+from headzoo.models.config import HeadzooConfig, option_fields
+from headzoo.models.truncation import token_spans
 from headzoo.options import Settings
+from headzoo.sentence_encoders import own_options
 from headzoo.splits import Splits
 from headzoo.storage import evenly_spaced
 from headzoo.vectors import VECTOR_TYPES, save_word_encoder
 
 log = logging.getLogger(__name__)
-MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MAX_UNREADABLE = 0.25
 CHECKED_TEXTS, CHECKED_CHARACTERS = 300, 1000
 
@@ -40,18 +43,27 @@ def config_fields(settings: Settings, splits: Splits, trained: Any = None) -> di
 
 
 def new_model(settings: Settings, splits: Splits) -> HeadzooModel:
-    task, encoder, model_class = settings.task, settings.run.model_name_or_path, settings.task.model_class
+    """Where the settings name no encoder, they get the one that is chosen."""
+    task, run, model_class = settings.task, settings.run, settings.task.model_class
     assert issubclass(model_class, HeadzooModel)
+    options = None
+    if run.model_name_or_path is None:
+        options = config_fields(settings, splits)
+        label_names = task.label_texts(model_class.config_class(**options))
+        run.model_name_or_path = default_encoder(task, splits, label_names)
+    encoder = run.model_name_or_path
     try:
-        with _encoder_folder(settings, model_class.texts_per_input) as folder:
+        with _encoder_folder(encoder, settings, model_class.texts_per_input) as folder:
             is_ours = isinstance(AutoConfig.from_pretrained(folder, trust_remote_code=False), HeadzooConfig)
-            trained: Any = load_model(folder).cpu() if is_ours else None
-            if is_ours and settings.run.lora_adapter_only:
+            trained: Any = load_model(folder, "cpu") if is_ours else None
+            if is_ours and run.lora_adapter_only:
                 raise UserError("--lora_adapter_only needs a plain encoder to sit on, not a trained model")
-            options = config_fields(settings, splits, trained)
+            options = options or config_fields(settings, splits, trained)
             set_seed(settings.seed)
             if trained is None:
-                model = model_class.from_encoder(folder, **options)
+                known = {item.name for item in option_fields(model_class.config_class)}
+                own = {name: value for name, value in own_options(folder).items() if name in known}
+                model = model_class.from_encoder(folder, **own | options)
             else:
                 model = model_class.from_trained(trained, **options)
                 log.info("Going on from the %s of %s", "encoder" if model.head.is_new else "whole", encoder)
@@ -59,6 +71,7 @@ def new_model(settings: Settings, splits: Splits) -> HeadzooModel:
         raise
     except LOAD_ERRORS as error:
         raise UserError(f"cannot use the encoder {encoder}: {first_line(error)}") from error
+    splits.check_labels(task, model.config)
     for name, values in [(splits.name, splits.train["input"]), ("the labels", task.label_texts(model.config))]:
         rows = evenly_spaced(len(values), CHECKED_TEXTS)
         texts = [task.input_text(values[row])[:CHECKED_CHARACTERS] for row in rows]
@@ -77,10 +90,9 @@ def unreadable_share(tokenizer: PreTrainedTokenizerBase, texts: Sequence[Any]) -
     """Of all letters, those outside ASCII that become the unknown token, or fall apart into several byte tokens."""
     letters = unreadable = 0
     for text in texts:
-        tokens = tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
         lost: set[int] = set()
         reached = 0
-        for token, (start, end) in zip(tokens["input_ids"], tokens["offset_mapping"], strict=True):
+        for token, (start, end) in zip(*token_spans(tokenizer, text), strict=True):
             if token == tokenizer.unk_token_id:
                 lost.update(range(start, end))
             elif start < reached and "\N{REPLACEMENT CHARACTER}" in tokenizer.decode([token]):
@@ -92,14 +104,14 @@ def unreadable_share(tokenizer: PreTrainedTokenizerBase, texts: Sequence[Any]) -
 
 
 @contextmanager
-def _encoder_folder(settings: Settings, texts: int) -> Iterator[str]:
+def _encoder_folder(name: str, settings: Settings, texts: int) -> Iterator[str]:
     """The encoder's name as given or, for a file of word vectors, a folder with a new encoder on them."""
     run = settings.run
-    file = Path(run.model_name_or_path).expanduser()
+    file = Path(name).expanduser()
     if file.is_dir() or not (file.is_file() or file_type(file) in VECTOR_TYPES):
         if run.word_gru_size or run.max_words:
             raise UserError("--word_gru_size and --max_words do not apply: the encoder is not a file of word vectors")
-        yield run.model_name_or_path
+        yield name
         return
     with tempfile.TemporaryDirectory() as folder:
         set_seed(settings.seed)

@@ -25,3 +25,17 @@ def suggestion(word: str, candidates: Iterable[str]) -> str:
 
 def first_line(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
+@contextmanager
+def write_errors(place: object, *kinds: type[Exception]) -> Iterator[None]:
+    """One line for a full disk and the like. `kinds` are how the libraries that write inside report one."""
+    failures = (OSError, *kinds)
+    try:
+        yield
+    except UserError:
+        raise
+    except failures as error:
+        # torch.save says only that its position is wrong, while it handles the error that has the cause.
+        cause = error.__context__ if isinstance(error.__context__, OSError) else error
+        raise UserError(f"cannot write {place}: {getattr(cause, 'strerror', None) or first_line(cause)}") from error

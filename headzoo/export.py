@@ -2,7 +2,6 @@
 
 import copy
 import logging
-import os
 import tempfile
 import warnings
 from dataclasses import dataclass
@@ -16,17 +15,19 @@ from torch import Tensor, nn
 from transformers import AutoModel, PreTrainedModel
 
 from headzoo.errors import UserError, as_user_error, first_line
-from headzoo.folders import check_output_dir, load_model, replacing, save_with_card
+from headzoo.folders import claimed, load_model, replacing, save_with_card
 from headzoo.models.base import HeadzooModel
 from headzoo.models.config import check_options, option
 from headzoo.models.encoder import encoder_arguments, encoder_layers
 from headzoo.models.exported import OnnxEncoder
 from headzoo.models.sharing import ONNX_FILE
 from headzoo.models.word_gru import is_word_gru
+from headzoo.process import process_count
 from headzoo.rows import read_labelled
 from headzoo.smoothing import largest_inputs, smooth
 from headzoo.storage import evenly_spaced
 from headzoo.tasks import task_of
+from headzoo.unknown_labels import UnknownLabels
 
 log = logging.getLogger(__name__)
 SCORED_ROWS, COMPARED_ROWS = 500, 100
@@ -64,7 +65,7 @@ class ExportOptions:
             raise UserError("--train_file and --num_train_epochs do not apply without --layers")
         if self.layers and not (self.train_file and self.test_file):
             raise UserError("--layers needs a --train_file to learn from, and a --test_file to be checked on")
-        if self.layers and os.environ.get("WORLD_SIZE", "1") != "1":
+        if self.layers and process_count() > 1:
             raise UserError("--layers runs in one process")
 
 
@@ -73,8 +74,12 @@ def export(name: str, folder: Path, options: ExportOptions, overwrite: bool) -> 
     options.check()
     if Path(name).resolve() == folder.resolve():
         raise UserError("an export cannot be trained or exported again, so it may not replace its source")
-    check_output_dir(folder, overwrite=overwrite)
-    model = load_model(name).cpu()
+    with claimed(folder, overwrite=overwrite):
+        return _export(name, folder, options)
+
+
+def _export(name: str, folder: Path, options: ExportOptions) -> dict[str, Any]:
+    model = load_model(name, "cpu").float()
     if (
         not isinstance(model, HeadzooModel)
         or not isinstance(model.encoder, PreTrainedModel)
@@ -87,7 +92,10 @@ def export(name: str, folder: Path, options: ExportOptions, overwrite: bool) -> 
     _check_libraries()
     task, kind = task_of(model), "int8" if int8 else "fp32"
     columns = task.columns_class(**(model.config.columns or {}) if test_file else {})
-    rows = read_labelled(task, task.open_all(test_file or task.sample_file("train"), "the rows", columns), columns)
+    table = task.open_all(test_file or task.sample_file("train"), "the rows", columns)
+    rows = read_labelled(task, table, columns)
+    if test_file:
+        UnknownLabels(task, model.config, rows["target"][:]).check(table.name)
     rows = rows.select(evenly_spaced(len(rows), DISTILLED_SCORED_ROWS if layers else SCORED_ROWS))
     inputs, targets = rows["input"][:], rows["target"][:]
 

@@ -1,8 +1,8 @@
 """What the head reads of each row, from the encoder as it is, for training the head alone."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from accelerate.utils import gather_object
 from datasets import Dataset
 from torch import Tensor
 from tqdm.auto import tqdm
@@ -10,6 +10,7 @@ from transformers import TrainingArguments
 
 from headzoo.models.base import HeadzooModel
 from headzoo.models.batching import in_chunks
+from headzoo.ranks import in_shares
 from headzoo.storage import values
 
 # For runs on the same rows: by split, what the features were made from, and the features.
@@ -31,12 +32,15 @@ def features_of(
 
 def encode_rows(model: HeadzooModel, rows: Dataset, split: str, args: TrainingArguments) -> list[Tensor]:
     """Each process encodes its share of each chunk, and all get all."""
+
+    def encode(inputs: Sequence[Any]) -> list[Tensor]:
+        own = model.features(inputs)
+        return [row.clone() for row in own] if args.world_size > 1 else own  # a view would be sent with its batch
+
     features: list[Tensor] = []
-    rank, ranks = args.process_index, args.world_size
-    with tqdm(total=len(rows), desc=f"Encoding {split} rows", unit="row", disable=args.disable_tqdm or rank > 0) as bar:
+    is_quiet = args.disable_tqdm or args.process_index > 0
+    with tqdm(total=len(rows), desc=f"Encoding {split} rows", unit="row", disable=is_quiet) as bar:
         for chunk in in_chunks(values(rows, "input")):
-            own = model.features(chunk[rank::ranks] or chunk[:1])
-            shares = gather_object([[row.clone() for row in own]]) if ranks > 1 else [own]
-            features += (shares[row % ranks][row // ranks] for row in range(len(chunk)))
+            features += in_shares(encode, chunk)
             bar.update(len(chunk))
     return features

@@ -1,5 +1,6 @@
 """Opening the user's files, packed or not, with errors that name them."""
 
+import codecs
 import gzip
 import io
 import re
@@ -72,6 +73,11 @@ def read_text(path: Path, limit: int, newline: str | None = None, *, whole: bool
     if whole and len(text) > limit:
         raise UserError(f"{path}: it is read whole, so it may have at most {limit:,} characters")
     return text
+
+
+def has_utf8_mark(path: Path) -> bool:
+    with opened(path) as file:
+        return file.read(len(codecs.BOM_UTF8)) == codecs.BOM_UTF8
 
 
 def _encoding(path: Path) -> str:

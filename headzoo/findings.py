@@ -12,6 +12,7 @@ from headzoo.models.predictor import Predictor
 from headzoo.tables import Row
 from headzoo.tasks import task_of
 from headzoo.tasks.base import Verdict
+from headzoo.unknown_labels import UnknownLabels
 
 BINS = 15
 EXAMPLES = 12
@@ -34,6 +35,7 @@ class Findings:
         self.confusions: Counter[tuple[LabelPath, LabelPath]] = Counter()  # by (true, given), as keys
         self.spellings: dict[LabelPath, LabelPath] = {}
         self.bins = [[0.0, 0.0, 0.0] for _ in range(BINS)]  # answers, their scores, those right
+        self.unknown = UnknownLabels(self.task, self.config)
         self.sure: Counter[str] = Counter()
         self.examples: dict[str, list[Example]] = {"right": [], "wrong": [], "confident": []}
         if predictions is None:
@@ -43,6 +45,8 @@ class Findings:
         self.scores = self.task.score(self.config, (pair[0] for pair in given), (pair[1] for pair in true))
         answers = sum(count for count, _, _ in self.bins)
         self.scores["ece"] = sum(abs(scores - right) for _, scores, right in self.bins) / max(answers, 1)
+        if self.unknown.rows:
+            self.scores["unknown_label_rows"] = self.unknown.rows
         if options.get("min_precision") is not None:
             sure = max(self.sure["answers"], 1)
             self.scores |= {
@@ -54,6 +58,7 @@ class Findings:
     def _noted(self, rows: Iterable[Row], predictions: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
         for row, prediction in zip(rows, predictions, strict=True):
             self.rows += 1
+            self.unknown.count(row["target"])
             verdicts = self.task.verdicts(self.config, prediction, row["target"])
             for verdict in (verdict for verdict in verdicts if verdict.given and not verdict.unsure):
                 self.sure.update(answers=1, right=verdict.right, depth=len(verdict.given))

@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import torch
@@ -13,11 +13,13 @@ from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModel
 
 from headzoo.checkpoints import numbered_checkpoints
-from headzoo.errors import UserError, first_line
+from headzoo.errors import UserError, first_line, write_errors
+from headzoo.locks import sole_writer
 from headzoo.models.card import is_card, model_card
 from headzoo.models.config import PredictorConfig
 from headzoo.models.predictor import Predictor
-from headzoo.models.sharing import MODEL_FILES, model_files
+from headzoo.models.sharing import model_files
+from headzoo.process import is_first_process
 
 log = logging.getLogger(__name__)
 CARD = "README.md"
@@ -35,13 +37,21 @@ STAGING = ".saving-"
 LOAD_ERRORS = (OSError, ValueError, RuntimeError, ImportError, SafetensorError)
 
 
-def check_output_dir(folder: Path, *, overwrite: bool, resume: bool = False) -> None:
-    """Refuse, before any training, a folder that cannot be written or that holds something saving would replace."""
+@contextmanager
+def claimed(folder: Path, *, overwrite: bool, resume: bool = False) -> Iterator[None]:
+    """Keep a folder for this run. Refused if it cannot be written, is in use, or holds what saving would replace."""
     existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         raise UserError(f"cannot save to {folder}: {existing} is not a writable folder")
+    with sole_writer(folder) if is_first_process() else nullcontext():
+        if not overwrite:
+            check_unoccupied(folder, resume)
+        yield
+
+
+def check_unoccupied(folder: Path, resume: bool = False) -> None:
     cut_off_in_saving = model_files(folder, [f"{STAGING}*"]) and not (folder / "config.json").exists()
-    if overwrite or (resume and cut_off_in_saving):
+    if resume and cut_off_in_saving:
         return
     if found := model_files(folder, OCCUPIED):
         raise UserError(
@@ -64,18 +74,19 @@ def own_card(folder: Path) -> str | None:
 @contextmanager
 def replacing(folder: Path) -> Iterator[Path]:
     """An empty folder to write a model in. An earlier model stays whole until all of the new one is on disk."""
-    folder.mkdir(parents=True, exist_ok=True)
-    staging = Path(tempfile.mkdtemp(dir=folder, prefix=STAGING))
-    try:
-        yield staging
-    except BaseException:
-        shutil.rmtree(staging)
-        raise
+    with write_errors(folder, Exception):  # the tokenizers library raises nothing more exact
+        folder.mkdir(parents=True, exist_ok=True)
+        staging = Path(tempfile.mkdtemp(dir=folder, prefix=STAGING))
+        try:
+            yield staging
+        except BaseException:
+            shutil.rmtree(staging)
+            raise
     if (folder / CARD).exists() and own_card(folder) is None:
         log.warning("Leaving %s as it is: it is not a model card of headzoo's", folder / CARD)
         (staging / CARD).unlink()
     # Without its config a folder does not load, so a half-replaced one cannot pass for a model.
-    for path in model_files(folder, (*MODEL_FILES, "report.html")):
+    for path in [*model_files(folder), *folder.glob("report.html")]:
         path.unlink()
     for path in sorted(filter(Path.is_file, staging.rglob("*")), key=lambda path: path.name == "config.json"):
         target = folder / path.relative_to(staging)
@@ -85,8 +96,23 @@ def replacing(folder: Path) -> Iterator[Path]:
         shutil.rmtree(path)
 
 
-def load_model(name_or_path: str | os.PathLike[str]) -> Predictor:
-    """A trained model from a folder or the Hub, on the accelerator if there is one. No repository's code is run."""
+def choose_device(name: str | torch.device | None) -> torch.device:
+    """The device that is named or, by default, the accelerator if there is one."""
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    if name is None:
+        return accelerator or torch.device("cpu")
+    present = ["cpu"]
+    if accelerator:
+        numbered = (f"{accelerator.type}:{number}" for number in range(torch.accelerator.device_count()))
+        present += [accelerator.type, *numbered]
+    if str(name).lower() not in present:
+        raise UserError(f"there is no device {name}; this machine and its build of torch have {', '.join(present)}")
+    return torch.device(str(name).lower())
+
+
+def load_model(name_or_path: str | os.PathLike[str], device: str | torch.device | None = None) -> Predictor:
+    """A trained model from a folder or the Hub, on the device that `choose_device` gives. None of its code is run."""
+    device = choose_device(device)
     if Path(name_or_path).is_dir() and not Path(name_or_path, "config.json").exists():
         raise UserError(f"{name_or_path} is not a model folder: it has no config.json")
     try:
@@ -98,4 +124,4 @@ def load_model(name_or_path: str | os.PathLike[str]) -> Predictor:
             raise ValueError(f"its weights lack {min(report['missing_keys'])}")
     except LOAD_ERRORS as error:
         raise UserError(f"cannot load the model {name_or_path}: {first_line(error)}") from error
-    return model.to(torch.accelerator.current_accelerator(check_available=True) or "cpu")
+    return model.to(device)

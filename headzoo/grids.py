@@ -1,6 +1,7 @@
 """CSV, TSV and Excel files: their records of cells, and the header and the rows among those."""
 
 import csv
+import io
 import json
 import logging
 import re
@@ -16,7 +17,8 @@ from typing import Any
 from clevercsv import Detector
 
 from headzoo.errors import UserError, first_line
-from headzoo.files import MAX_LINE, check_unpacked, file_type, read_lines, read_text
+from headzoo.files import MAX_LINE, check_unpacked, file_type, has_utf8_mark, read_lines, read_text
+from headzoo.formulas import as_it_was
 
 log = logging.getLogger(__name__)
 Record = tuple[str, list[Any]]  # (place, cells)
@@ -70,6 +72,28 @@ def loose_cells(line: str) -> list[str]:
     return [cell.strip(' "').casefold() for cell in re.split(f"[{''.join(DELIMITERS)}]", line)]
 
 
+def starts_a_table(sample: str, layout: Layout, column: str) -> bool:
+    """Whether a file that starts so has cells, and not one text a line. A sentence may hold a comma and `text` too."""
+    first = sample.lstrip().partition("\n")[0]
+    names = loose_cells(first.strip())
+    is_header = column.casefold() in names
+    if is_header and ("\t" in first or layout.named(names) >= len(names) or len(names) == 1):
+        return True
+    is_spaced = bool(re.search("[,;] ", first))
+    if is_header and is_spaced and any(" " in name for name in names):
+        is_header = False  # that is how a sentence is written
+    if not (is_header or layout.column_names):
+        return False
+    for delimiter in DELIMITERS:
+        rows = csv.reader(io.StringIO(sample.lstrip()), delimiter=delimiter, skipinitialspace=True)
+        top, *body = [len(cells) for cells in rows if cells] or [0]
+        width = top if is_header else len(layout.column_names or ())
+        fitting = [size >= width for size in body] or [not (is_header and is_spaced)]
+        if top >= width > is_header and 2 * sum(fitting) >= len(fitting):
+            return True
+    return False
+
+
 def read_workbook(path: Path, layout: Layout) -> tuple[list[str], Rows]:
     """Its one sheet that has the columns."""
     from openpyxl import load_workbook  # slow to import
@@ -108,11 +132,14 @@ def _shown(cell: Any) -> Any:
 
 
 def _split_csv(path: Path, delimiter: str) -> Iterator[Record]:
-    reader = csv.reader(read_lines(path), delimiter=delimiter, strict=True, skipinitialspace=True)
+    """A file with a byte-order mark is meant for a spreadsheet, as ours are. Its cells are restored exactly."""
+    is_for_spreadsheet = has_utf8_mark(path)
+    lines = read_lines(path, newline="" if is_for_spreadsheet else None)
+    reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=True)
     start = 1
     try:
         for cells in reader:
-            yield f"line {start}", cells
+            yield f"line {start}", list(map(as_it_was, cells)) if is_for_spreadsheet else cells
             start = reader.line_num + 1
     except csv.Error as error:
         raise UserError(f"{path}, line {start}: a quote is not closed or not doubled ({error})") from error

@@ -66,7 +66,10 @@ def push_folder(folder: Path, options: DataOptions) -> str:
     if not folder.is_dir():
         raise UserError(f"{folder}: no such folder")
     repo_id, private, revision = _repo_id(folder, options), options.hub_private_repo, options.hub_revision
-    model, where = load_model(folder), dict[str, Any](private=private, revision=revision, token=options.hub_token)
+    model, where = (
+        load_model(folder, "cpu"),
+        dict[str, Any](private=private, revision=revision, token=options.hub_token),
+    )
     stored = model.config_class.from_pretrained(folder)
     if (base := (getattr(stored, "encoder_source", None) or {}).get("base")) and not hub_id(base):
         raise UserError(f"{folder} is an adapter on the local folder {base}, which others do not have: save it merged")

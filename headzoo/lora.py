@@ -12,7 +12,7 @@ from headzoo.errors import UserError
 from headzoo.folders import save_with_card
 from headzoo.models.base import HeadzooModel
 from headzoo.models.detached import checksum
-from headzoo.models.sharing import ADAPTER_FOLDER
+from headzoo.models.sharing import ADAPTER_FOLDER, follow_umask
 
 
 class Adapter:
@@ -41,4 +41,6 @@ class Adapter:
             model.encoder, model.config.encoder_source = encoder, None
         self.config.base_model_name_or_path = str(self.source["base"])
         self.config.save_pretrained(str(folder / ADAPTER_FOLDER))
-        save_file(self.weights, folder / ADAPTER_FOLDER / "adapter_model.safetensors", {"format": "pt"})
+        file = folder / ADAPTER_FOLDER / "adapter_model.safetensors"
+        save_file(self.weights, file, {"format": "pt"})
+        follow_umask([file])

@@ -11,32 +11,18 @@ from typing import Any, NoReturn, Union, get_args, get_origin
 from transformers import TrainingArguments
 from transformers.hf_argparser import string_to_bool
 
+from headzoo.card_metadata import language_code, license_id
 from headzoo.checkpoints import LATEST
 from headzoo.columns import Columns
 from headzoo.errors import UserError, as_user_error, suggestion
 from headzoo.models.config import check_options, option, option_fields
 from headzoo.tasks.base import Task
+from headzoo.trainer_flags import INAPPLICABLE, check_trainer_flags
 
 MANY = 1 << 40
 PUSHED = {"push_to_hub": (True,)}
 LORA = {"lora": (True,), "freeze_encoder": (False,)}
 WITHOUT_TRAINER = ("seed", "data_seed", "disable_tqdm")  # the TrainingArguments that any task takes
-# TrainingArguments fields that would do nothing here, or the wrong thing, and why.
-INAPPLICABLE = {
-    **dict.fromkeys(("do_train", "do_eval", "do_predict"), "use the commands train, evaluate and predict"),
-    **dict.fromkeys(("bf16_full_eval", "fp16_full_eval"), "heads stay in fp32; see --precision"),
-    **dict.fromkeys(
-        (
-            "label_names",
-            "remove_unused_columns",
-            "prediction_loss_only",
-            "batch_eval_metrics",
-            "eval_do_concat_batches",
-        ),
-        "the task decides what a batch holds and how it is scored",
-    ),
-    **dict.fromkeys(("hub_strategy", "hub_always_push"), "only the finished model is uploaded, never a checkpoint"),
-}
 
 
 @dataclass
@@ -77,9 +63,10 @@ class DataOptions:
 
 @dataclass
 class RunOptions(DataOptions):
-    model_name_or_path: str = option(
-        "sentence-transformers/all-MiniLM-L6-v2",
-        "The encoder, or a trained model to go on from: a Hub id, a folder, or a file of GloVe or word2vec vectors.",
+    model_name_or_path: str | None = option(
+        None,
+        "The encoder, or a trained model to go on from: a Hub id, a folder, or a file of GloVe or word2vec vectors "
+        "(default: a small encoder for the language of the rows).",
     )
     allow_unreadable: bool = option(False, "Train even if the tokenizer cannot read much of the text.")
     word_gru_size: int | None = option(None, "On word vectors, the GRU's width (default: 300).", within=(1, 4096))
@@ -112,8 +99,10 @@ class RunOptions(DataOptions):
         within=(0, MANY),
         only={"freeze_encoder": (False,)},
     )
-    early_stopping_patience: int = option(
-        3, "Stop after this many validations without a gain. 0 for never.", within=(0, MANY)
+    early_stopping_patience: int | None = option(
+        None,
+        "Stop after this many validations without a gain (default: 3, given 200 validation rows). 0 for never.",
+        within=(0, MANY),
     )
 
 
@@ -243,8 +232,6 @@ def make_settings(task: Task[Any], recipe: Mapping[str, Any], overrides: Mapping
     defaults = {name: default_of(item) for name, item in items.items()}
     values = {name: value for name, value in {**recipe, **overrides}.items() if value is not None}
     for name in list(values):
-        if name in INAPPLICABLE:
-            raise UserError(f"--{name} does not apply: {INAPPLICABLE[name]}")
         if other := unmet_condition(items[name], defaults | values):
             if name in overrides or other not in overrides:
                 raise UserError(f"--{name} does not apply with --{other} {(defaults | values)[other]}")
@@ -253,6 +240,9 @@ def make_settings(task: Task[Any], recipe: Mapping[str, Any], overrides: Mapping
     chosen = {title: {i.name: values[i.name] for i in group if i.name in values} for title, group in groups.items()}
     run = RunOptions(**chosen["run"])
     model, training = chosen["model"], chosen["training"]
+    check_trainer_flags(training, task.name, run.freeze_encoder)
+    run.card_license = run.card_license and license_id(run.card_license)
+    run.card_language = run.card_language and [language_code(name) for name in run.card_language]
     if "bf16" in training:
         if model.get("precision") == ("fp32" if training["bf16"] else "bf16"):
             raise UserError("--bf16 contradicts --precision")

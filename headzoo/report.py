@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from headzoo.findings import Example, Findings
+from headzoo.models.card import CAVEATS
 from headzoo.models.names import LabelPath, with_ancestors
 
 MOST_SCORES = 10
@@ -19,9 +20,9 @@ def headline(scores: Mapping[str, float]) -> list[str]:
     names = [
         name
         for name in scores
-        if name not in ("ece", "rows") and not name.startswith(("precision_", "recall_", "f1_", "support"))
+        if name not in ("ece", "rows", *CAVEATS) and not name.startswith(("precision_", "recall_", "f1_", "support"))
     ]
-    return [*names[:MOST_SCORES], *(name for name in ("ece",) if name in scores)]
+    return [*names[:MOST_SCORES], *(name for name in ("ece", *CAVEATS) if name in scores)]
 
 
 def text_table(rows: Sequence[Mapping[str, Any]]) -> str:
@@ -33,7 +34,9 @@ def text_table(rows: Sequence[Mapping[str, Any]]) -> str:
 
 
 def score_rows(splits: Mapping[str, Findings]) -> list[dict[str, Any]]:
-    names = headline(next(iter(splits.values())).scores)
+    first, *_ = splits.values()
+    caveats = {name: 0 for each in splits.values() for name in CAVEATS if name in each.scores}
+    names = headline(first.scores | caveats)
     return [{"metric": name} | {split: each.scores.get(name, "") for split, each in splits.items()} for name in names]
 
 
@@ -68,6 +71,7 @@ def report_page(splits: Mapping[str, Findings], history: Mapping[str, Any]) -> s
         split=split,
         rows=findings.rows,
         scores=score_rows(splits),
+        findings=splits,
         baseline=commonest and (name(commonest), true[commonest] / (true.total() - true[()])),
         curves={stage: plots.curves(entries, findings.task.main_metric) for stage, entries in history.items()},
         reliability=plots.reliability(findings.bins),

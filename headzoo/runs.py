@@ -12,7 +12,7 @@ from headzoo.checkpoints import checkpoint_to_resume, remove_checkpoints
 from headzoo.encoders import config_fields, new_model
 from headzoo.errors import UserError
 from headzoo.findings import Findings
-from headzoo.folders import check_output_dir, replacing, save_with_card
+from headzoo.folders import claimed, replacing, save_with_card
 from headzoo.hub import card_facts, check_access, hub_id, push_folder
 from headzoo.models.predictor import Predictor
 from headzoo.options import Settings
@@ -34,18 +34,25 @@ class Fitted:
     history: dict[str, Any]
     recipe: dict[str, Any]
     save: Callable[[Path], None]
+    end_tracking: Callable[[Mapping[str, Any]], None]  # takes the scores by split, for --report_to
 
 
 def run_training(settings: Settings, sources: Mapping[str, Sources]) -> tuple[Predictor, dict[str, Any] | None]:
     """The trained model and its scores. Of several processes, only the first saves, and has scores to report."""
     task, run, resume = settings.task, settings.run, settings.training.pop("resume_from_checkpoint", "false")
     folder, resuming = Path(run.output_dir or f"outputs/{task.name}").expanduser(), resume.lower() != "false"
-    check_output_dir(folder, overwrite=run.overwrite_output_dir, resume=resuming)
+    with claimed(folder, overwrite=run.overwrite_output_dir, resume=resuming):
+        return _run_in(folder, settings, sources, checkpoint_to_resume(resume, folder) if resuming else None)
+
+
+def _run_in(
+    folder: Path, settings: Settings, sources: Mapping[str, Sources], checkpoint: str | None
+) -> tuple[Predictor, dict[str, Any] | None]:
+    task, run = settings.task, settings.run
     if run.push_to_hub and is_first_process():
-        if run.lora_adapter_only and not hub_id(run.model_name_or_path):
+        if run.lora_adapter_only and run.model_name_or_path and not hub_id(run.model_name_or_path):
             raise UserError("an adapter on a local encoder is of no use to others: leave out --lora_adapter_only")
         check_access(folder, run)
-    checkpoint = checkpoint_to_resume(resume, folder) if resuming else None
     splits = load_splits(settings, sources)
     log_summary(task, splits)
 
@@ -56,6 +63,8 @@ def run_training(settings: Settings, sources: Mapping[str, Sources]) -> tuple[Pr
 
     both = {"validation": fitted.validation, "test": splits.test and Findings(model, splits.test)}
     found = {name: findings for name, findings in both.items() if findings}
+    for name, findings in found.items():
+        findings.scores |= splits.caveats(name)
     scores: dict[str, Any] = {"kept": fitted.kept} | {name: each and each.scores for name, each in both.items()}
     if "test" in found:
         scores["test"]["rows"] = found["test"].rows
@@ -74,6 +83,7 @@ def run_training(settings: Settings, sources: Mapping[str, Sources]) -> tuple[Pr
     asked_for_checkpoints = settings.training.keys() & {"save_strategy", "save_steps", "save_total_limit"}
     remove_checkpoints(folder, keep_numbered=bool(asked_for_checkpoints))
     log.info("Saved the model in %s", folder)
+    fitted.end_tracking(scores)
     if run.push_to_hub:
         log.info("Uploaded it: %s", push_folder(folder, run))
     return model, scores
@@ -91,9 +101,10 @@ def fit_model(
     task, model = settings.task, cast(Any, None)
     chosen: dict[str, Any] = {"seed": settings.seed}
     history: dict[str, Any] = {}
-    kept, validation, adapter = "names", None, None
+    kept, validation, adapter, training = "names", None, None, None
     if not task.has_encoder:
         config = task.model_class.config_class(**config_fields(settings, splits))
+        splits.check_labels(task, config)
         kept, model = "fitted", task.fit(config, splits.train, splits.validation, splits.columns, settings.seed)
         validation = None if splits.validation is None else Findings(model, splits.validation)
     elif not len(splits.train):
@@ -108,4 +119,5 @@ def fit_model(
             remove_checkpoints(folder, keep_numbered=checkpoint is not None)
         (kept, validation, history), chosen, adapter = training.run(), training.chosen, training.adapter
     save = adapter.save if adapter and settings.run.lora_adapter_only else partial(save_with_card, model)
-    return Fitted(model, kept, validation, history, resolved_recipe(settings, model.config, chosen), save)
+    end_tracking = training.end_tracking if training else lambda _: None
+    return Fitted(model, kept, validation, history, resolved_recipe(settings, model.config, chosen), save, end_tracking)

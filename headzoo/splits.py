@@ -3,8 +3,7 @@
 import logging
 import random
 from collections.abc import Mapping
-from dataclasses import dataclass
-from hashlib import blake2b
+from dataclasses import dataclass, field
 from typing import Any
 
 from datasets import Dataset
@@ -12,13 +11,14 @@ from datasets import Dataset
 from headzoo.columns import Columns, usual_columns
 from headzoo.defaults import validation_rows
 from headzoo.errors import UserError
-from headzoo.models.names import plain_form
+from headzoo.models.names import text_key
 from headzoo.options import Settings
 from headzoo.rows import read_labelled, resolve_columns
 from headzoo.sampling import equalize, hold_out, hold_out_groups
 from headzoo.storage import on_disk, values
 from headzoo.tables import Source, Sources, Table, open_hub_dataset
 from headzoo.tasks.base import Task
+from headzoo.unknown_labels import UnknownLabels
 
 log = logging.getLogger(__name__)
 SPLITS = ("train", "validation", "test")
@@ -33,6 +33,17 @@ class Splits:
     train: Dataset
     validation: Dataset | None
     test: Dataset | None
+    sources: dict[str, str] = field(default_factory=dict)  # the names of the validation and test tables, if given
+    overlap: dict[str, int] = field(default_factory=dict)  # how many of their rows have a training row's text, if any
+
+    def check_labels(self, task: Task[Any], config: Any) -> None:
+        """Refuse, before training, rows that a model with this config could not be scored on."""
+        for split, source in self.sources.items():
+            UnknownLabels(task, config, values(getattr(self, split), "target")).check(source)
+
+    def caveats(self, split: str) -> dict[str, int]:
+        """What must stand beside that split's scores."""
+        return {"overlap_rows": self.overlap[split]} if split in self.overlap else {}
 
 
 def load_splits(settings: Settings, given: Mapping[str, Sources], with_test: bool = True) -> Splits:
@@ -68,7 +79,11 @@ def load_splits(settings: Settings, given: Mapping[str, Sources], with_test: boo
         log.info("Equalized classes: using %d of the %d training rows", len(kept), len(train))
         train = train.select(kept)
 
-    return Splits(first.name, columns, survey, train, validation, rows.get("test"))
+    trained_on = set(text_keys(task, train)) if rows else set()
+    shared = {name: sum(key in trained_on for key in text_keys(task, scored)) for name, scored in rows.items()}
+    sources = {name: tables[name].name for name in rows}
+    overlap = {name: count for name, count in shared.items() if count}
+    return Splits(first.name, columns, survey, train, validation, rows.get("test"), sources, overlap)
 
 
 def _without_training_rows(settings: Settings, tables: Mapping[str, Table]) -> Splits:
@@ -76,13 +91,13 @@ def _without_training_rows(settings: Settings, tables: Mapping[str, Table]) -> S
         raise UserError("there are validation rows but no --train_file")
     log.warning("No --train_file: the model goes by the names of its labels alone")
     test = read_labelled(settings.task, tables["test"], settings.columns) if "test" in tables else None
-    return Splits("the labels", settings.columns, {}, on_disk([]), None, test)
+    return Splits(
+        "the labels", settings.columns, {}, on_disk([]), None, test, {name: t.name for name, t in tables.items()}
+    )
 
 
 def text_keys(task: Task[Any], rows: Dataset) -> list[bytes]:
-    """The same for inputs that differ only in case, spacing or Unicode form."""
-    texts = (plain_form(task.input_text(value)) for value in values(rows, "input"))
-    return [blake2b(text.encode(), digest_size=8).digest() for text in texts]
+    return [text_key(task.input_text(value)) for value in values(rows, "input")]
 
 
 def _split(

@@ -6,15 +6,14 @@ first; it is cheap, and it sets a score that fine-tuning has to beat.
 
 import logging
 import math
-import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 from datasets import Dataset
-from safetensors.torch import load_model, save_model
 from torch import nn
 from transformers import EarlyStoppingCallback, EvalPrediction, TrainingArguments
 
@@ -29,10 +28,14 @@ from headzoo.models.base import HeadzooModel
 from headzoo.models.encoder import encoder_layers, freeze_lower_part
 from headzoo.models.word_gru import is_word_gru
 from headzoo.options import Settings
+from headzoo.rare_tokens import rare_tokens_fixed
+from headzoo.recipes import resolved_recipe
+from headzoo.resuming import RunRecord
 from headzoo.rows import tokenized
 from headzoo.sampling import MajoritySampler
 from headzoo.splits import Splits
-from headzoo.trainer import HeadzooTrainer
+from headzoo.storage import values
+from headzoo.trainer import HeadzooTrainer, try_arguments
 
 log = logging.getLogger(__name__)
 ADAPT_ROWS = 512
@@ -54,6 +57,7 @@ class Stage:
     history: list[dict[str, float]] = field(default_factory=list)
     # For the validation rows, with the weights that the stage ended with:
     logits: torch.Tensor | None = None
+    loss: float | None = None
     merit: float = -math.inf  # the metric that chooses the best model, signed so that more is better
 
 
@@ -86,21 +90,22 @@ class Training:
         pretrained = not is_word_gru(model.config.text_config)
         self.warmup_rows = defaults.warmup_rows(tuning, len(model.label_names()))
         table = model.config.text_config.vocab_size * model.config.text_config.hidden_size
-        usually = tuning.freeze_embeddings or table > tuning.largest_trained_table
+        usually = tuning.freeze_embeddings or table > defaults.LARGEST_TRAINED_TABLE
         asked = usually if run.freeze_embeddings is None else run.freeze_embeddings
         self.frozen_embeddings = pretrained and asked and not run.lora
+        patience = defaults.PATIENCE if run.early_stopping_patience is None else run.early_stopping_patience
         if run.freeze_encoder:
             if not pretrained:
                 raise UserError("a GRU on word vectors starts untrained: add --freeze_encoder false")
             rate = defaults.HEAD_ALONE_RATE if run.head_learning_rate is None else run.head_learning_rate
             arguments = defaults.head_arguments(rows) | given
-            self.main = Stage("head", arguments | {"learning_rate": rate}, patience=run.early_stopping_patience)
+            self.main = Stage("head", arguments | {"learning_rate": rate}, patience=patience)
         else:
             rate = tuning.head_rate if run.head_learning_rate is None else run.head_learning_rate
             width = model.config.text_config.hidden_size
             tuning = replace(tuning, rate=tuning.rate * defaults.LORA_RATE_FACTOR) if run.lora else tuning
             arguments = defaults.fine_tuning_arguments(rows, width, tuning, pretrained) | given
-            self.main = Stage("fine_tuning", arguments, rate, run.early_stopping_patience)
+            self.main = Stage("fine_tuning", arguments, rate, patience)
             if (pretrained and tuning.warmup_rows) if run.head_warmup_epochs is None else run.head_warmup_epochs:
                 warmup = defaults.head_arguments(min(rows, self.warmup_rows))
                 warmup["num_train_epochs"] = run.head_warmup_epochs or warmup["num_train_epochs"]
@@ -110,50 +115,71 @@ class Training:
         self.chosen: dict[str, Any] = arguments | {"head_learning_rate": rate, "seed": settings.seed}
         self.chosen["head_warmup_epochs"] = self.warmup.arguments["num_train_epochs"] if self.warmup else 0
         self.chosen["freeze_embeddings"] = self.frozen_embeddings
-        self.args = training_arguments(self.main.arguments, self.task, splits, output_dir)
+        stops_early = bool(run.early_stopping_patience)
+        self.args = training_arguments(self.main.arguments, self.task, splits, output_dir, stops_early)
+        try_arguments(self.args, self.momentum, rows)
         self._check_metric()
         self.adapter = None
         if run.lora:
             from headzoo.lora import Adapter  # peft is slow to import
 
-            base = hub_id(run.model_name_or_path) or str(Path(run.model_name_or_path).expanduser().resolve())
+            base = hub_id(run.model_name_or_path) or str(Path(str(run.model_name_or_path)).expanduser().resolve())
             self.adapter = Adapter(model, base, run.lora_rank, run.lora_alpha)
         usual = round(tuning.frozen_share * len(encoder_layers(model.encoder))) if self.frozen_embeddings else 0
         self.chosen["freeze_layers"] = usual if run.freeze_layers is None else run.freeze_layers
         self._freeze(self.chosen["freeze_layers"])
+        self.record = RunRecord.of(model, splits, resolved_recipe(settings, model.config, self.chosen))
+        if checkpoint:
+            self.record.check(Path(checkpoint), splits.name)
+        self._tracked: HeadzooTrainer | None = None
+        self._kept = self.main
 
     def run(self) -> Outcome:
         """Train the model in place."""
+        if idle := self.args.idle_gpus:
+            log.warning(
+                "Using one of %d GPUs. To use all: accelerate launch --multi_gpu run_task.py train ...", idle + 1
+            )
         self.model.to(self.args.device)
         self.args.distributed_state.wait_for_everyone()  # the first process has cleared the output folder
-        kept = self.main
         if self.main.head_learning_rate is None:
             self._fit_head(self.main, self.args, self.splits.train)
         elif self.warmup is None:
             self._adapt(self.model.features(self._some_rows(ADAPT_ROWS)["input"][:]))
             self._fine_tune()
         else:
-            kept = self._warm_up_and_fine_tune(self.warmup)
+            self._kept = self._warm_up_and_fine_tune(self.warmup)
         if self.adapter:
             self.adapter.merge()
         self.model.requires_grad_(True)
-        logits = self.task.finish(self.model.eval(), self.splits.train, self.splits.validation, kept.logits)
+        logits = self.task.finish(self.model.eval(), self.splits.train, self.splits.validation, self._kept.logits)
         history = {stage.name: stage.history for stage in (self.warmup, self.main) if stage}
-        return Outcome(kept.name, None if logits is None else self._findings(logits), history)
+        return Outcome(self._kept.name, None if logits is None else self._findings(logits), history)
+
+    def end_tracking(self, scores: Mapping[str, Any]) -> None:
+        """`scores` has the finished model's, under `validation` and `test`, where it has any."""
+        if self._tracked:
+            final = {} if self._kept.loss is None else {"eval_loss": self._kept.loss}
+            for split, prefix in [("validation", "eval"), ("test", "test")]:
+                final |= {f"{prefix}_{name}": value for name, value in (scores.get(split) or {}).items()}
+            self._tracked.end_tracking(final)
 
     def _warm_up_and_fine_tune(self, warmup: Stage) -> Stage:
         """Returns the stage whose weights the model ends with."""
         # Inside the output folder, every process finds the checkpoints that the first one writes.
         args = training_arguments(warmup.arguments, self.task, self.splits, self.output_dir / WARMUP_CHECKPOINTS)
         self._fit_head(warmup, args, self._some_rows(self.warmup_rows))
-        with tempfile.TemporaryDirectory() as scratch:
-            warm_weights = str(Path(scratch, "warm.safetensors"))
-            save_model(self.model, warm_weights)
+        if not self.args.load_best_model_at_end:
             self._fine_tune()
-            if not (self.args.load_best_model_at_end and warmup.merit > self.main.merit):
-                return self.main
-            log.info("Fine-tuning did not beat the head alone on the validation rows: keeping the encoder as it was")
-            load_model(self.model, warm_weights)
+            return self.main
+        frozen = {name for name, weight in self.model.named_parameters() if not weight.requires_grad}
+        state = self.model.state_dict()
+        warm_weights = {name: value.to("cpu", copy=True) for name, value in state.items() if name not in frozen}
+        self._fine_tune()
+        if self.main.merit >= warmup.merit:
+            return self.main
+        log.info("Fine-tuning did not beat the head alone on the validation rows: keeping the encoder as it was")
+        self.model.load_state_dict(warm_weights, strict=False)
         return warmup
 
     def _freeze(self, layers: int) -> None:
@@ -201,13 +227,24 @@ class Training:
         train = tokenized(self.task, self.model, self.splits.train)
         validation = None if held is None else tokenized(self.task, self.model, held)
         sampler, args = None, self.args
-        if held is not None and (ratio := self.task.majority_ratio(self.model.config)):
+        has_own_order = args.train_sampling_strategy != "random"
+        if held is not None and not has_own_order and (ratio := self.task.majority_ratio(self.model.config)):
             sampler = MajoritySampler(train["labels"][:], ratio, args.num_train_epochs, self.seed)
             if len(sampler) < len(train):
                 log.info("Each epoch reads %d rows: the commonest class is spread over the epochs", len(sampler))
             else:
                 sampler = None
-        self._train(self.main, args, self.model, train, validation, sampler)
+        with self._without_rare_tokens(train):
+            self._train(self.main, args, self.model, train, validation, sampler)
+
+    def _without_rare_tokens(self, train: Dataset) -> AbstractContextManager[None]:
+        if is_word_gru(self.model.config.text_config):
+            return nullcontext()
+        embeddings: Any = self.model.get_input_embeddings()
+        if not embeddings.weight.requires_grad:
+            return nullcontext()
+        texts = map(self.task.input_text, values(self.splits.train, "input"))
+        return rare_tokens_fixed(embeddings, zip(texts, values(train, "input_ids"), strict=True))
 
     def _findings(self, logits: torch.Tensor) -> Findings:
         assert self.splits.validation is not None
@@ -238,7 +275,9 @@ class Training:
             momentum=self.momentum if is_last else None,
             head_learning_rate=stage.head_learning_rate,
             sampler=sampler,
+            record=self.record if is_last else None,
         )
+        self._tracked = trainer if trainer.trackers else None  # any other is let go, with its optimizer's memory
         trainer.train(resume_from_checkpoint=self.checkpoint if is_last else None)
         stage.history = list(trainer.state.log_history)
         if validation is not None:
@@ -249,7 +288,7 @@ class Training:
                 scores = next(entry for entry in stage.history if entry["step"] == step and "eval_loss" in entry)
             else:
                 scores, step = trainer.evaluate(), state.global_step
-            stage.logits = seen[step]
+            stage.logits, stage.loss = seen[step], scores["eval_loss"]
             if args.metric_for_best_model:
                 value = scores["eval_" + args.metric_for_best_model.removeprefix("eval_")]
                 stage.merit = value if args.greater_is_better else -value

@@ -9,12 +9,14 @@ import pyarrow as pa
 from datasets import Dataset
 from datasets.fingerprint import generate_random_fingerprint
 
+from headzoo.errors import write_errors
+
 BATCH_ROWS = 1000
 
 
 def on_disk(batches: Iterable[Mapping[str, Any]]) -> Dataset:
     """Each batch of columns keeps its own types until the end, since an early one may hold only empty lists."""
-    with tempfile.TemporaryFile() as file:
+    with write_errors(f"the rows to {tempfile.gettempdir()} (TMPDIR)"), tempfile.TemporaryFile() as file:
         count = 0
         for count, batch in enumerate(batches, 1):  # noqa: B007
             table = pa.table(batch)

@@ -34,12 +34,13 @@ def log_summary(task: Task[Any], splits: Splits) -> None:
     log.info(
         "Duplicates: %d training rows repeat a text; %d texts have differing labels", len(targets) - len(labels), torn
     )
-    for name in SPLITS[1:]:
-        if shared := sum(key in labels for key in text_keys(task, getattr(splits, name) or [])):
-            log.warning("Overlap: %d %s rows have the text of a training row, which flatters the scores", shared, name)
+    for name, shared in splits.overlap.items():
+        log.warning("Overlap: %d %s rows have the text of a training row, which flatters the scores", shared, name)
 
 
 def log_cut_off(task: Task[Any], splits: Splits, model: HeadzooModel) -> None:
+    if not model.may_truncate:
+        return
     inputs = splits.train.select(evenly_spaced(len(splits.train), MEASURED_ROWS))["input"][:]
     whole = model.text_tokenizer(list(map(task.input_text, inputs)), verbose=False)["input_ids"]
     read = model.preprocess(inputs)["input_ids"]

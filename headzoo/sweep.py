@@ -11,8 +11,8 @@ import numpy as np
 from scipy.stats import truncnorm
 from transformers import TrainerCallback
 
-from headzoo.errors import UserError
-from headzoo.folders import check_output_dir
+from headzoo.errors import UserError, write_errors
+from headzoo.folders import check_unoccupied, claimed
 from headzoo.recipes import NOT_SAVED, recipe_text
 from headzoo.report import text_table
 from headzoo.runs import fit_model
@@ -24,6 +24,7 @@ from headzoo.variants import TRAINING_ROW_OPTIONS, Range, Variants, row_options
 try:
     import optuna
     from optuna.trial import TrialState
+    from sqlalchemy.exc import OperationalError
 except ImportError as error:
     raise UserError("sweep needs the sweep extra: pip install 'headzoo[sweep]'") from error
 
@@ -46,11 +47,20 @@ class Pruning(TrainerCallback):
 
 def sweep(variants: Variants, search: str, trials: int, spread: float) -> dict[str, Any]:
     """Goes on until the folder's study has `trials` of this search, or the whole grid."""
-    task, settings = variants.task, variants.settings()
     if not variants.space or variants.space.keys() & TRAINING_ROW_OPTIONS:
         raise UserError("sweep needs --vary, with options of the model or of training")
+    folder = Path(variants.settings().run.output_dir or f"outputs/{variants.task.name}-sweep").expanduser()
+    database_errors = (OperationalError, optuna.exceptions.StorageInternalError)
+    with (
+        claimed(folder, overwrite=True),
+        write_errors(folder, *database_errors),
+    ):  # `_open_study` looks at what is there
+        return _search(variants, folder, search, trials, spread)
+
+
+def _search(variants: Variants, folder: Path, search: str, trials: int, spread: float) -> dict[str, Any]:
+    task, settings = variants.task, variants.settings()
     grid = variants.grid() if search == "grid" else []
-    folder = Path(settings.run.output_dir or f"outputs/{task.name}-sweep").expanduser()
     splits, cache = load_splits(settings, {}, with_test=False), dict[Any, Any]()
     if splits.validation is None:
         raise UserError("sweep needs validation rows")
@@ -68,6 +78,7 @@ def sweep(variants: Variants, search: str, trials: int, spread: float) -> dict[s
         except DivergedError as error:
             raise optuna.TrialPruned from error
         assert fitted.validation is not None
+        fitted.end_tracking({"validation": fitted.validation.scores})
         trial.set_user_attr("recipe", recipe_text(fitted.recipe))
         return fitted.validation.scores[task.main_metric]
 
@@ -102,11 +113,10 @@ def sweep(variants: Variants, search: str, trials: int, spread: float) -> dict[s
 
 def _open_study(folder: Path, variants: Variants) -> optuna.Study:
     run, fresh = variants.settings().run, not (folder / STUDY).exists()
-    if fresh:
-        check_output_dir(folder, overwrite=run.overwrite_output_dir)
-        folder.mkdir(parents=True, exist_ok=True)
-    elif run.overwrite_output_dir:
-        (folder / STUDY).unlink()
+    if run.overwrite_output_dir:
+        (folder / STUDY).unlink(missing_ok=True)
+    elif fresh:
+        check_unoccupied(folder)
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(
         storage=f"sqlite:///{folder / STUDY}",

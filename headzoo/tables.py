@@ -19,7 +19,7 @@ from pyarrow import parquet
 
 from headzoo.errors import UserError, first_line
 from headzoo.files import file_type, opened, read_lines, read_text
-from headzoo.grids import Layout, loose_cells, read_delimited, read_workbook
+from headzoo.grids import Layout, read_delimited, read_workbook, starts_a_table
 from headzoo.models.windows import MAX_CHARACTERS
 from headzoo.storage import BATCH_ROWS
 
@@ -186,11 +186,11 @@ def joined(tables: Sequence[Table]) -> Table:
 
 
 def open_lines(path: Path, layout: Layout, column: str) -> Table:
-    """For inputs in a file whose name tells no format: a table if its first line says so, else one text a line."""
-    first = next((line.strip() for line in read_text(path, 1 << 12, whole=False).splitlines() if line.strip()), "")
-    if JSON_START.match(first):
+    """For inputs in a file whose name tells no format: a table if its first lines show one, else one text a line."""
+    sample = read_text(path, 1 << 14, whole=False)
+    if JSON_START.match(next((line.strip() for line in sample.splitlines() if line.strip()), "")):
         return _read_json(path)
-    if layout.column_names or column.casefold() in loose_cells(first):
+    if starts_a_table(sample, layout, column):
         return Table(str(path), *read_delimited(path, layout))
     lines = enumerate(read_lines(path), 1)
     return Table(str(path), [column], ((f"line {n}", {column: line.removesuffix("\n")}) for n, line in lines))

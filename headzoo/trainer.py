@@ -2,15 +2,20 @@
 
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch.utils.data import DataLoader, Sampler
 from tqdm.auto import tqdm
-from transformers import PrinterCallback, ProgressCallback, Trainer
+from transformers import PrinterCallback, ProgressCallback, SchedulerType, Trainer, TrainingArguments
+from transformers.integrations import get_reporting_integration_callbacks
+from transformers.training_args import OptimizerNames
 
-from headzoo.errors import UserError
+from headzoo.errors import UserError, first_line, write_errors
 from headzoo.models.base import Head, HeadzooModel
+from headzoo.models.sharing import follow_umask
+from headzoo.resuming import RunRecord
 
 
 class DivergedError(UserError):
@@ -18,7 +23,10 @@ class DivergedError(UserError):
 
 
 class HeadzooTrainer(Trainer):
-    """Adds the head's rate, momentum, a sampler, validation in row order, logs on stderr and a stop at a NaN loss."""
+    """Adds the head's rate, momentum, a sampler, validation in row order, logs on stderr and a stop at a NaN loss.
+
+    Each checkpoint gets the `record` of its run. Trackers stay open after training, until `end_tracking`.
+    """
 
     def __init__(
         self,
@@ -26,11 +34,14 @@ class HeadzooTrainer(Trainer):
         head_learning_rate: float | None = None,
         momentum: float | None = None,
         sampler: Sampler[int] | None = None,
+        record: RunRecord | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(*args, **kwargs)
         self.head_learning_rate = head_learning_rate
-        self.momentum, self.sampler = momentum, sampler
+        self.momentum, self.sampler, self.record = momentum, sampler, record
+        kinds = tuple(get_reporting_integration_callbacks(self.args.report_to))
+        self.trackers = [callback for callback in self.callback_handler.callbacks if isinstance(callback, kinds)]
         self.remove_callback(PrinterCallback)
         self.remove_callback(ProgressCallback)
         self.add_callback(Progress())
@@ -66,7 +77,26 @@ class HeadzooTrainer(Trainer):
     def _save_checkpoint(self, model: Any, trial: Any) -> None:
         if isinstance(self.model, HeadzooModel):
             self.model.forget()  # so that this run goes on as one resumed from here would
-        super()._save_checkpoint(model, trial)
+        folder = Path(str(self.args.output_dir), f"checkpoint-{self.state.global_step}")
+        with write_errors(folder, Exception):  # the libraries that write it share no other base
+            if self.record and self.args.should_save:
+                self.record.save(folder)
+            super()._save_checkpoint(model, trial)
+            if self.args.should_save:
+                follow_umask(folder.glob("*.safetensors"))
+
+    def _finalize_training(self, *args: Any, **kwargs: Any) -> Any:
+        for tracker in self.trackers:
+            self.remove_callback(tracker)
+        output = super()._finalize_training(*args, **kwargs)
+        self.totals = output.metrics
+        return output
+
+    def end_tracking(self, scores: Mapping[str, float]) -> None:
+        """Give the trackers the scores of the finished model, which may not be the last epoch's, and close them."""
+        self.callback_handler.callbacks = self.trackers
+        self.log({**self.totals, **scores})
+        self.callback_handler.on_train_end(self.args, self.state, self.control)
 
     def _save_rng_state(self, output_dir: str) -> None:
         """Each process writes its own, and the state that marks the checkpoint as whole must come after all."""
@@ -80,6 +110,27 @@ class HeadzooTrainer(Trainer):
                 f"the loss is {loss.item()} at step {self.state.global_step + 1}: lower the learning rates"
             )
         return loss
+
+
+def try_arguments(args: TrainingArguments, momentum: float | None, rows: int) -> None:
+    """Set up a Trainer on a toy model, so that what it would refuse at its start is refused before any stage."""
+    flags = "--report_to"
+    try:
+        toy = torch.nn.Linear(1, 1)
+        trainer = HeadzooTrainer(
+            toy, args, train_dataset=[{"input_ids": [0]}] * rows, eval_dataset=[], momentum=momentum
+        )
+        flags = f"--optim {OptimizerNames(args.optim).value}"
+        trainer.create_optimizer()
+        flags = f"--lr_scheduler_type {SchedulerType(args.lr_scheduler_type).value}"
+        trainer.create_scheduler(num_training_steps=max(1000, 2 * int(args.warmup_steps)))
+        flags = "the --dataloader options"
+        if not len(trainer.get_train_dataloader()):
+            raise ValueError(f"the {rows} training rows do not fill one batch")
+    except UserError:
+        raise
+    except Exception as error:  # each library that a flag calls for has errors of its own
+        raise UserError(f"cannot use {flags}: {first_line(error)}") from error
 
 
 class Progress(ProgressCallback):

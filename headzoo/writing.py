@@ -1,8 +1,9 @@
 """Writing rows and predictions."""
 
 import csv
+import io
 import json
-import re
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain, islice
@@ -10,19 +11,24 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from headzoo.columns import cell_text
-from headzoo.errors import UserError
+from headzoo.errors import UserError, write_errors
+from headzoo.formulas import as_text
+from headzoo.locks import sole_writer
 from headzoo.options import Settings
 from headzoo.splits import SPLITS, load_splits, open_tables
 from headzoo.tables import Row
-
-FORMULA = re.compile(r"(?![+-][\d.,]*$)\s*[=+\-@]")  # a signed number, or a sign alone, is not one
 
 
 def write_splits(settings: Settings) -> dict[str, int]:
     """Write the rows that training would use as `SPLIT.csv`, with all their columns. Returns how many each has."""
     if settings.run.output_dir is None:
         raise UserError("split needs --output_dir")
-    files = {name: Path(settings.run.output_dir, f"{name}.csv").expanduser() for name in SPLITS}
+    folder = Path(settings.run.output_dir).expanduser()
+    with sole_writer(folder):
+        return _write_splits(settings, {name: folder / f"{name}.csv" for name in SPLITS})
+
+
+def _write_splits(settings: Settings, files: dict[str, Path]) -> dict[str, int]:
     sources = [Path(source).expanduser() for name in SPLITS for source in getattr(settings.run, f"{name}_file") or ()]
     for file in filter(Path.exists, files.values()):
         if any(source.exists() and file.samefile(source) for source in sources):
@@ -46,38 +52,45 @@ def write_splits(settings: Settings) -> dict[str, int]:
 def writing(path: Path, as_csv: bool) -> Iterator[TextIO]:
     """The file appears only once it is whole."""
     unfinished = path.with_name(f".{path.name}.unfinished")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        # Without the mark, Excel misreads UTF-8.
-        with unfinished.open("w", encoding="utf-8-sig" if as_csv else "utf-8", newline="") as file:
-            yield file
-        unfinished.replace(path)
-    except OSError as error:
-        raise UserError(f"cannot write {path}: {error.strerror}") from error
-    finally:
-        with suppress(OSError):
-            unfinished.unlink()
+    with sole_writer(path, path.with_name(f".{path.name}.lock")), write_errors(path):
+        try:
+            # Without the mark, Excel misreads UTF-8.
+            with unfinished.open("w", encoding="utf-8-sig" if as_csv else "utf-8", newline="") as file:
+                yield file
+            unfinished.replace(path)
+        finally:
+            with suppress(OSError):
+                unfinished.unlink()
+
+
+def utf8_stdout() -> None:
+    """For formats that have no escapes. Windows would refuse most scripts, and double the line ends of CSV."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", newline="")
 
 
 def write_csv(file: TextIO, rows: Iterable[Row], columns: Sequence[str] | None = None) -> None:
     """The columns are by default those of the first row."""
-    writer, stream = csv.writer(file), iter(rows)
+    plain, quoting = csv.writer(file), csv.writer(file, quoting=csv.QUOTE_ALL)
+    stream = iter(rows)
     first = list(islice(stream, 1))
     if columns := columns or [name for row in first for name in row]:
-        writer.writerow(map(_cell, columns))
-        writer.writerows([_cell(row.get(column)) for column in columns] for row in chain(first, stream))
+        plain.writerow(map(_cell, columns))
+        for row in chain(first, stream):
+            cells = [_cell(row.get(column)) for column in columns]
+            # Readers, ours too, drop the spaces that start a cell without quotes.
+            (quoting if any(cell.startswith(" ") for cell in cells) else plain).writerow(cells)
 
 
-def write_predictions(file: TextIO, predictions: Iterable[Any], as_csv: bool) -> None:
+def write_predictions(file: TextIO, predictions: Iterable[Any], as_csv: bool, may_truncate: bool = False) -> None:
     """JSON Lines, in which a string goes as it is; or CSV, in which a path is its names with ` > ` between them."""
+
+    def flat(row: Row) -> Row:
+        path = {"path": " > ".join(row["path"])} if isinstance(row.get("path"), list) else {}
+        return row | path | ({"truncated": row.get("truncated", False)} if may_truncate else {})
+
     if as_csv:
-        write_csv(
-            file,
-            (
-                row | {"path": " > ".join(row["path"])} if isinstance(row.get("path"), list) else row
-                for row in predictions
-            ),
-        )
+        write_csv(file, map(flat, predictions))
         return
     escaped = not (file.encoding or "").lower().startswith("utf-8")
     for row in predictions:
@@ -85,7 +98,5 @@ def write_predictions(file: TextIO, predictions: Iterable[Any], as_csv: bool) ->
 
 
 def _cell(value: Any) -> str:
-    """An apostrophe keeps a spreadsheet from running a text as a formula."""
     nested = isinstance(value, list | dict | bytes)
-    text = json.dumps(value, ensure_ascii=False, default=str) if nested else cell_text(value)
-    return f"'{text}" if FORMULA.match(text) else text
+    return as_text(json.dumps(value, ensure_ascii=False, default=str) if nested else cell_text(value))

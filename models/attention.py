@@ -22,6 +22,7 @@ MAX_UNFUSED_WIDTH = 512
 THREAD_SCORES = 1 << 19  # attention scores at a time: about what one core's cache holds
 # Elsewhere, starting a kernel costs more than padding does, so a whole batch is one group.
 GROUPING_DEVICES = ("cpu",)
+MAX_KERNEL_AXIS = 65_535  # CUDA's fused kernels take no more sequences times heads in one call
 
 
 def length_groups(lengths: Tensor) -> list[tuple[Tensor, int]]:
@@ -33,9 +34,10 @@ def length_groups(lengths: Tensor) -> list[tuple[Tensor, int]]:
     return [((widths == width).nonzero()[:, 0], width) for width in widths.unique().tolist()]
 
 
-def _cache_sized(groups: list[tuple[Tensor, int]], heads: int) -> list[tuple[Tensor, int]]:
+def _kernel_sized(groups: list[tuple[Tensor, int]], heads: int) -> list[tuple[Tensor, int]]:
+    """Split the groups to fit a CPU's cache, or the limit of an accelerator's kernel."""
     if groups[0][0].device.type not in GROUPING_DEVICES:
-        return groups
+        return [(some, width) for rows, width in groups for some in rows.split(MAX_KERNEL_AXIS // heads)]
     scores = THREAD_SCORES * torch.get_num_threads() // heads
     return [(some, width) for rows, width in groups for some in rows.split(max(1, scores // width**2))]
 
@@ -55,7 +57,7 @@ class Packing:
         ends = lengths.cumsum(0)
         head = torch.arange(heads, device=lengths.device)[:, None]
         sources, real = [], []
-        for rows, width in _cache_sized(length_groups(lengths), heads):
+        for rows, width in _kernel_sized(length_groups(lengths), heads):
             column = torch.arange(width, device=lengths.device)
             inside = column < lengths[rows, None, None]  # (sequences, 1, width)
             token = torch.where(inside, (ends - lengths)[rows, None, None] + column, ends[-1] - 1)

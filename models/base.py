@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar, Self, cast
@@ -16,6 +16,7 @@ from transformers.modeling_outputs import SequenceClassifierOutput
 from .batching import batches_by_length, collate, drop_tokens, real_tokens, reuse_freed_memory, token_budget
 from .config import HeadzooConfig, PredictorConfig, option_fields
 from .detached import load_detached
+from .dtypes import AlwaysFp32
 from .encoder import (
     encode_tokens,
     encoder_arguments,
@@ -39,7 +40,7 @@ DEFAULT_SEQ_LENGTH = 256
 HUB_ARGUMENTS = ("cache_dir", "force_download", "local_files_only", "proxies", "revision", "subfolder", "token")
 
 
-class Head(nn.Module):
+class Head(AlwaysFp32):
     """Everything trainable that is not the encoder. It computes in fp32, and can train alone on cached features.
 
     A module of a head initialises itself in `reset_parameters`, through `nn.init`: transformers calls that for new
@@ -80,7 +81,7 @@ class HeadzooModel(Predictor):
         parts = config.text_config.type_vocab_size if is_word_gru(config.text_config) else 1
         self.poolers = nn.ModuleList(Pooling(config.pooling, config.text_config.hidden_size) for _ in range(parts))
         self.width = parts * config.text_config.hidden_size
-        self.head = self.build_head()
+        self.head = self.build_head().float()  # a loader may have made half precision the default
         self.tokenizer: PreTrainedTokenizerBase | None = None
         self.post_init()
 
@@ -117,9 +118,7 @@ class HeadzooModel(Predictor):
             raise ValueError("an exported model cannot be trained: start from the model that it was made from")
         same_task, text_config = isinstance(trained, cls), trained.config.text_config
         if same_task:
-            options = {
-                item.name: getattr(trained.config, item.name) for item in option_fields(cls.config_class)
-            } | options
+            options = trained.options_to_keep(options) | options
 
         def encoder() -> PreTrainedModel:  # a new one, since dropout rates are fixed when it is built
             made = AutoModel.from_config(text_config, **encoder_arguments(text_config))
@@ -134,19 +133,31 @@ class HeadzooModel(Predictor):
         return model
 
     @classmethod
-    def _around(cls, text_config: Any, tokenizer: Any, encoder: Callable[[], Any], options: dict[str, Any]) -> Self:
+    def complete_options(cls, options: Mapping[str, Any]) -> dict[str, Any]:
+        """A new model's options, with the defaults that depend on which others were given."""
+        return dict(options)
+
+    def options_to_keep(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """What a model that goes on from this one takes over, where the options `given` to it are silent."""
+        return {item.name: getattr(self.config, item.name) for item in option_fields(self.config)}
+
+    @classmethod
+    def _around(
+        cls, text_config: Any, tokenizer: Any, make_encoder: Callable[[], Any], options: dict[str, Any]
+    ) -> Self:
         if is_word_gru(text_config) and text_config.type_vocab_size != cls.texts_per_input:
             raise ValueError(f"it reads {text_config.type_vocab_size} texts at once, not {cls.texts_per_input}")
-        config = cls.config_class(text_config=text_config, **options)
+        config = cls.config_class(text_config=text_config, **cls.complete_options(options))
         set_dropout(text_config, config.hidden_dropout, config.attention_dropout)
-        limit = min(tokenizer.model_max_length, position_limit(text_config) or tokenizer.model_max_length)
+        text_config.dtype = torch.float32
+        encoder = make_encoder()
+        limit = min(tokenizer.model_max_length, position_limit(encoder) or tokenizer.model_max_length)
         config.max_seq_length = config.max_seq_length or min(DEFAULT_SEQ_LENGTH, limit)
         if config.max_seq_length > limit:
             raise ValueError(f"it reads at most {limit} tokens, and max_seq_length is {config.max_seq_length}")
 
-        text_config.dtype = torch.float32
         model = cls(config)
-        model.encoder = encoder()
+        model.encoder = encoder
         config.text_config = model.encoder.config
         config.text_config.name_or_path = ""  # it may be a local path, and the saved model does not need it
         model.tokenizer = tokenizer
@@ -163,7 +174,7 @@ class HeadzooModel(Predictor):
         model.tokenizer = load_tokenizer(pretrained_model_name_or_path, config.text_config, **hub)
         if source := config.encoder_source:
             encoder = load_detached(source, pretrained_model_name_or_path, config.text_config, hub)
-            model.encoder = encoder.to(model.device)
+            model.encoder = encoder.to(model.device, config.dtype)
             if isinstance(encoder, PreTrainedModel):  # an adapter is merged, which makes this a model like any other
                 config.encoder_source, config.text_config = None, encoder.config
         return loaded
@@ -187,7 +198,8 @@ class HeadzooModel(Predictor):
             tokens["token_type_ids"] = token_type_ids
         if isinstance(self.encoder, OnnxEncoder):
             return self.encoder(real, tokens)
-        with encoder_precision(self.config.precision, input_ids.device):
+        is_cast = self.encoder.dtype != torch.float32  # then the weights' own type decides
+        with nullcontext() if is_cast else encoder_precision(self.config.precision, input_ids.device):
             return encode_tokens(self.encoder, real, tokens, self.config.padding_free)
 
     def forward_features(
@@ -227,7 +239,22 @@ class HeadzooModel(Predictor):
 
     @property
     def token_limit(self) -> int:
+        """The most tokens that the encoder reads at once."""
         return self.config.max_seq_length or DEFAULT_SEQ_LENGTH
+
+    @property
+    def read_limit(self) -> int | None:
+        """The most tokens that are read of an input, or None for all."""
+        return self.token_limit
+
+    @property
+    def ending_share(self) -> float:
+        """Of the tokens that are read of a text past that limit, the share that comes from its end."""
+        return 0.0
+
+    @property
+    def may_truncate(self) -> bool:
+        return self.read_limit is not None
 
     @property
     def pad_token_id(self) -> int:
@@ -243,7 +270,8 @@ class HeadzooModel(Predictor):
 
     def preprocess(self, inputs: Sequence[Any]) -> Tokens:
         """Inputs -> unpadded columns named after the arguments of `forward`."""
-        return tokenize_texts(self.text_tokenizer, self.check_texts(inputs), self.token_limit, self.config.ending_share)
+        texts = self.check_texts(inputs)
+        return tokenize_texts(self.text_tokenizer, texts, self.read_limit, self.ending_share, self.config.text_prefix)
 
     def collate(self, rows: Sequence[Mapping[str, Any]]) -> dict[str, Tensor]:
         """Preprocessed rows -> a batch. It serves as a Trainer's `data_collator`."""
@@ -256,7 +284,8 @@ class HeadzooModel(Predictor):
 
     def features(self, inputs: Sequence[Any]) -> list[Tensor]:
         """What the head reads of each input, in order, on the CPU."""
-        return self._infer(inputs, lambda batch: map(self.unpad_features, self.forward_features(**batch).cpu()))
+        columns = self.preprocess(inputs)
+        return self._infer(columns, lambda batch: map(self.unpad_features, self.forward_features(**batch).cpu()))
 
     def unpad_features(self, features: Tensor) -> Tensor:
         """For a subclass whose features are sequences: one row's, without what its batch added."""
@@ -267,7 +296,11 @@ class HeadzooModel(Predictor):
         return torch.stack(self.features(inputs))
 
     def predict_chunk(self, inputs: Sequence[Any], **options: Any) -> list[dict[str, Any]]:
-        return self._infer(inputs, lambda batch: self.postprocess(self(**batch).logits, **options))
+        columns = self.preprocess(inputs)
+        predictions = self._infer(columns, lambda batch: self.postprocess(self(**batch).logits, **options))
+        for row in getattr(columns, "truncated_rows", ()):  # a subclass's `preprocess` may give a plain dict
+            predictions[row]["truncated"] = True
+        return predictions
 
     def decode(self, inputs: Sequence[Any], logits: Tensor) -> list[dict[str, Any]]:
         """What `predict` gives for inputs whose logits are at hand."""
@@ -284,9 +317,9 @@ class HeadzooModel(Predictor):
             if was_training:
                 self.train()
 
-    def _infer(self, inputs: Sequence[Any], run: Callable[[dict[str, Tensor]], Iterable[Any]]) -> list[Any]:
+    def _infer(self, columns: Tokens, run: Callable[[dict[str, Tensor]], Iterable[Any]]) -> list[Any]:
         """Call `run` without dropout on batches of like length, and put its results back in input order."""
-        columns, device, exported = self.preprocess(inputs), self.device, isinstance(self.encoder, OnnxEncoder)
+        device, exported = self.device, isinstance(self.encoder, OnnxEncoder)
         lengths = [len(ids) for ids in columns["input_ids"]]
 
         # Inference mode is quicker, but a tensor that an encoder caches in it would break training later.
@@ -303,7 +336,7 @@ class HeadzooModel(Predictor):
             else:
                 answers = list(map(answer, batches_by_length(lengths, token_budget(device))))
         results = dict(chain.from_iterable(answers))
-        return [results[row] for row in range(len(inputs))]
+        return [results[row] for row in range(len(lengths))]
 
     def before_batches(self) -> None:
         """Bring up to date whatever `forward` would, since an export runs it on several threads at once."""

@@ -5,10 +5,13 @@ from typing import Any
 
 from huggingface_hub import EvalResult, ModelCardData
 
+from .config import MIN_WORD_ROWS
+
 UNKNOWN_ID = "FOLDER_OR_HUB_ID"
 TAG = "headzoo"
 SHOWN_LABELS = 100
 SHOWN_SCORES = 12
+CAVEATS = ("overlap_rows", "unknown_label_rows")  # counts that are shown wherever the scores are
 TEMPLATE = """\
 ---
 {metadata}
@@ -48,14 +51,26 @@ out `trust_remote_code`. `AutoModel.from_pretrained` loads the model itself, who
 - It can give only the labels above, and gives an answer even for a text that fits none.
 - It repeats the mistakes and biases of its training labels and of any pretrained encoder. They have not been measured
   here. Have a person review decisions about people.
-- It holds no training texts, but its weights can show which words they had.
+
+## What it can reveal of its training rows
+
+- It holds no training texts. It does hold the names of the labels and columns, and how common each label was.
+- {rare_words}
+- Trained weights fit their rows closely. Someone who has a text can often tell whether it was a training row, and
+  which label it had. Nothing here is differential privacy.
+- A gazetteer or a list of lemmas that it was given is stored as hashes, which can be matched against guessed names.
 """
+RARE_WORDS = (
+    f"Its weights show which words, or parts of words, stood in {MIN_WORD_ROWS} or more distinct rows, and the labels "
+    "that they went with.\n  No rarer word has a weight or an entry that was fitted for it."
+)
+RARE_WORDS_OF_FORMAT_1 = "Its weights can show the words of a single row, and that row's label."
 
 
 def model_card(model: Any) -> str:
     config, labels = model.config, model.label_names()
     facts = config.card or {}
-    scores = {split: dict(list(values.items())[:SHOWN_SCORES]) for split, values in facts.get("scores", {}).items()}
+    scores = {split: _shown_scores(values) for split, values in facts.get("scores", {}).items()}
     title, data = config.model_type, facts.get("dataset")
     results = [
         EvalResult(model.hub_task, data or "unpublished", data or "Unpublished", name, value, dataset_split=split)
@@ -86,6 +101,7 @@ def model_card(model: Any) -> str:
         example=model.example,
         needs=" and ".join(filter(None, ["torch", "transformers", source.get("needs")])),
         labels="\n".join(f"- {_text(label)}" for label in labels[:SHOWN_LABELS]) + more,
+        rare_words=RARE_WORDS_OF_FORMAT_1 if facts.get("has_rare_words", config.format_version == 1) else RARE_WORDS,
         scores=_table(["metric", *scores], rows),
         settings=_table(["setting", "value"], list(facts.get("settings", {}).items())),
     )
@@ -94,6 +110,10 @@ def model_card(model: Any) -> str:
 def is_card(text: str) -> bool:
     """Whether a README is one of these cards, perhaps edited."""
     return text.startswith("---") and f"\n- {TAG}\n" in text
+
+
+def _shown_scores(scores: dict[str, float]) -> dict[str, float]:
+    return dict(list(scores.items())[:SHOWN_SCORES]) | {name: scores[name] for name in CAVEATS if name in scores}
 
 
 def _number(value: float | None) -> str:

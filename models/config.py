@@ -9,11 +9,11 @@ from transformers.configuration_utils import SubConfigSpec
 
 from .pooling import POOLINGS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+MIN_WORD_ROWS = 3  # nothing is fitted for a word that fewer distinct training rows have, since it would show them
 PIPELINE_TASK = "headzoo"
 TOKEN_DROPOUT_HELP = "Share of a long text's tokens that each training step leaves out; short texts lose fewer."
 TOKEN_SPAN_HELP = "Token dropout leaves out runs of this many tokens."
-ENDING_SHARE_HELP = "Of the tokens that are read of a text that is too long, the share taken from its end."
 
 
 def option(
@@ -85,11 +85,13 @@ class HeadzooConfig(PredictorConfig):
 
     text_config: Any = None
     encoder_source: dict[str, Any] | None = None  # where the encoder is not among the weights; see `load_detached`
-    ending_share: float = 0.0  # an option of the tasks that read one text
     max_seq_length: int | None = option(
         None, "Tokens read of each text (default: 256, or the encoder's limit if lower).", within=(3, 1 << 20)
     )
-    pooling: str = option("mean", "How token states become one vector.", choices=POOLINGS)
+    pooling: str = option(
+        "mean", "How token states become one vector, unless the encoder has its own way.", choices=POOLINGS
+    )
+    text_prefix: str = option("", "Put before each text, such as 'query: ' (default: the encoder's own, if any).")
     precision: str = option(
         "auto", "The encoder's arithmetic; auto is bf16 where the hardware has it.", choices=("auto", "fp32", "bf16")
     )

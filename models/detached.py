@@ -14,7 +14,7 @@ from .sharing import ADAPTER_FOLDER, ONNX_FILE
 
 
 def checksum(encoder: nn.Module) -> float:
-    return sum(weight.detach().abs().sum(dtype=torch.float64).item() for weight in encoder.parameters())
+    return sum(weight.detach().cpu().abs().sum(dtype=torch.float64).item() for weight in encoder.parameters())
 
 
 def load_detached(source: dict[str, Any], folder: Any, config: Any, hub: dict[str, Any]) -> nn.Module:

@@ -22,7 +22,9 @@ from .batching import row_ends
 # Each family here is tested against its stock padded run. Others, such as DeBERTa and MPNet, ignore a registered
 # attention function and would mix the sequences of a flat row without any error.
 PADDING_FREE_FAMILIES = ("albert", "bert", "distilbert", "electra", "modernbert", "roberta", "xlm-roberta")
-POSITIONS_FOLLOW_PAD_ID = ("camembert", "longformer", "mpnet", "roberta", "xlm-roberta")
+# For every `from_pretrained`. With kernels, a GPU would fetch code from the Hub and run it. A mapped file cannot be
+# deleted on Windows, and elsewhere the weights would change if the file did.
+LOADING: dict[str, Any] = {"use_kernels": False, "disable_mmap": True}
 
 
 def takes_flat_tokens(config: PreTrainedConfig) -> bool:
@@ -55,7 +57,7 @@ def load_encoder(name_or_path: Any, config: PreTrainedConfig, **hub: Any) -> Pre
             config=config,
             dtype=torch.float32,
             output_loading_info=True,
-            **encoder_arguments(config) | hub,
+            **encoder_arguments(config) | LOADING | hub,
         )
     finally:
         logging.set_verbosity(verbosity)
@@ -90,12 +92,18 @@ def freeze_lower_part(encoder: PreTrainedModel, layers: int) -> None:
         part.requires_grad_(False)
 
 
-def position_limit(config: PreTrainedConfig) -> int | None:
+def _padding_position(encoder: PreTrainedModel) -> int | None:
+    """RoBERTa and its many kin keep one position for padding, and count a text's positions from the next."""
+    positions = getattr(getattr(encoder, "embeddings", None), "position_embeddings", None)
+    return getattr(positions, "padding_idx", None)
+
+
+def position_limit(encoder: PreTrainedModel) -> int | None:
     """The longest sequence that the encoder has positions for, if it states one."""
-    positions = getattr(config, "max_position_embeddings", None)
+    positions, padding = getattr(encoder.config, "max_position_embeddings", None), _padding_position(encoder)
     if positions is None or positions < 1:
         return None
-    return positions - (config.pad_token_id + 1 if config.model_type in POSITIONS_FOLLOW_PAD_ID else 0)
+    return positions if padding is None else positions - padding - 1
 
 
 def has_native_bf16(device: torch.device) -> bool:
@@ -127,9 +135,9 @@ def encode_tokens(encoder: PreTrainedModel, real: Tensor, tokens: dict[str, Tens
 
 def _run_flat(encoder: PreTrainedModel, real: Tensor, tokens: dict[str, Tensor]) -> Tensor:
     config = encoder.config
-    if config.model_type in POSITIONS_FOLLOW_PAD_ID:
-        counted = tokens["input_ids"] != config.pad_token_id
-        positions = counted.cumsum(1) * counted + config.pad_token_id
+    if (padding := _padding_position(encoder)) is not None:
+        counted = tokens["input_ids"] != padding
+        positions = counted.cumsum(1) * counted + padding
     else:
         positions = torch.arange(real.shape[1], device=real.device).expand_as(real)
     kept = real.flatten().nonzero()[:, 0]

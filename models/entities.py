@@ -10,7 +10,7 @@ from .config import PredictorConfig
 from .crf import ScoredRun
 from .predictor import Predictor
 from .sentences import Span
-from .tags import run_tags
+from .tags import run_tags, tag_names
 from .windows import check_length
 from .words import sentence_starts, word_spans
 
@@ -95,9 +95,13 @@ class EntityModel(Predictor):
     config: EntityConfig
     summary = "Finds the named `entities` of a text, each with its type and its place."
     hub_task = "token-classification"
+    predict_options = ("min_precision", "tags")
 
     def label_names(self) -> list[str]:
         return self.config.entity_types or []
+
+    def output_names(self) -> list[str]:
+        return tag_names(self.label_names())
 
     def find_runs(self, passages: Sequence[Passage]) -> list[list[ScoredRun]]:
         raise NotImplementedError

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 from .batching import IGNORED_LABEL, batches_by_length, token_budget
 from .config import option
 from .crf import Crf, ScoredRun
+from .dtypes import AlwaysFp32
 from .entities import EntityConfig, EntityModel, Passage
 from .word_features import FEATURE_GROUPS, KeyTable, feature_keys
 
@@ -29,7 +31,7 @@ class FeatureTaggerConfig(EntityConfig):
     cost: float = option(3.0, "C: the inverse of the L2 penalty.", within=(1e-6, 1e6), only={"learner": ("logistic",)})
 
 
-class FeatureTaggerModel(EntityModel):
+class FeatureTaggerModel(AlwaysFp32, EntityModel):
     """scikit-learn fits one binary model for each tag; they are kept as tensors, and decoded as a valid sequence."""
 
     config: FeatureTaggerConfig
@@ -46,6 +48,11 @@ class FeatureTaggerModel(EntityModel):
         self.bias = nn.Parameter(torch.zeros(len(self.crf.tags)))
         self.post_init()
         self._warned = False
+
+    @classmethod
+    def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Any:
+        """Always in fp32, as a head is."""
+        return super().from_pretrained(pretrained_model_name_or_path, *args, **kwargs | {"dtype": torch.float32})
 
     def table(self, name: str) -> KeyTable:
         return KeyTable(*self.get_buffer(name).cpu().numpy())

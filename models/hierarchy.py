@@ -3,18 +3,19 @@
 from typing import Any
 
 from .base import Head
-from .config import ENDING_SHARE_HELP, TOKEN_DROPOUT_HELP, option
+from .config import TOKEN_DROPOUT_HELP, option
 from .inheritance import LabelAxes
 from .level_heads import DecoderHead, MlpHead
 from .paths import LEXICON_HELP, PathConfig, PathModel
 from .taxonomy import Taxonomy
 from .tree_head import TreeHead
+from .whole_text import WholeTextConfig, WholeTextModel
 
 TREE = {"head": ("tree",)}
 DECODER = {"head": ("decoder",)}
 
 
-class HierarchyConfig(PathConfig):
+class HierarchyConfig(WholeTextConfig, PathConfig):
     model_type = "headzoo-hierarchy"
 
     head: str = option(
@@ -23,7 +24,6 @@ class HierarchyConfig(PathConfig):
         choices=("tree", "decoder", "mlp"),
     )
     token_dropout: float = option(0.6, TOKEN_DROPOUT_HELP, within=(0, 0.9))  # a topic survives missing words
-    ending_share: float = option(0.0, ENDING_SHARE_HELP, within=(0, 1))
     state_size: int = option(32, "Width of the GRU.", within=(1, 4096), only=TREE)
     head_dropout: float = option(0.2, "Dropout on the text vector.", within=(0, 1), only=TREE)
     lexicon: bool = option(True, LEXICON_HELP, only=TREE)
@@ -41,7 +41,7 @@ class HierarchyConfig(PathConfig):
     )
 
 
-class HierarchyModel(PathModel):
+class HierarchyModel(PathModel, WholeTextModel):
     config: HierarchyConfig
     config_class = HierarchyConfig
     summary = "Gives a text its `path` in a tree of labels, and a `score`."
@@ -80,5 +80,6 @@ class HierarchyModel(PathModel):
         }
 
     def set_up(self) -> None:
+        super().set_up()
         if isinstance(self.head, TreeHead):
             self.head.read_names(self.embed)

@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
+from hashlib import blake2b
 
 LabelPath = tuple[str, ...]
 
@@ -13,11 +14,21 @@ def plain_form(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
+def text_key(text: str) -> bytes:
+    """The same for texts that differ only in case, spacing or Unicode form."""
+    return blake2b(plain_form(text).encode(), digest_size=8).digest()
+
+
 @lru_cache(maxsize=1 << 16)
 def name_key(name: str) -> str:
-    """Names that differ only in case, spacing, Unicode form or a last full stop are one label."""
+    """Names that differ only in case, spacing, Unicode form or a last full stop are one label. So are 1 and 1.0."""
     key = plain_form(name)
-    return key.removesuffix(".") or key
+    return without_point_zero(key.removesuffix(".") or key)
+
+
+def without_point_zero(name: str) -> str:
+    """A column of whole numbers with gaps is saved as 1.0. No program writes 1 as 1.00 unasked, so that is a code."""
+    return name.removesuffix(".0") if re.fullmatch(r"-?(0|[1-9][0-9]*)\.0", name) else name
 
 
 def path_key(path: Iterable[str]) -> LabelPath:

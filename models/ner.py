@@ -12,8 +12,8 @@ from .config import option
 from .crf import Crf, ScoredRun
 from .entities import EntityConfig, EntityModel, Passage
 from .inheritance import LabelAxes
-from .truncation import Tokens, composed
-from .windowed import WindowedConfig, WindowedModel
+from .truncation import Tokens, composed, tokenize_words
+from .windowed import SequenceModel, WindowedConfig
 
 
 class NerConfig(WindowedConfig, EntityConfig):
@@ -21,6 +21,7 @@ class NerConfig(WindowedConfig, EntityConfig):
 
     # Not options here: every word needs a state of its own.
     pooling: str = "mean"
+    text_prefix: str = ""
     token_dropout: float = 0.0
     token_dropout_span: int = 1
     head: str = option("crf", "crf: the best valid sequence; softmax: each word alone.", choices=("crf", "softmax"))
@@ -43,7 +44,7 @@ class TagHead(Head):
         return logits, None if labels is None else self.crf.loss(logits, labels)
 
 
-class NerModel(EntityModel, WindowedModel):
+class NerModel(EntityModel, SequenceModel):
     """`word_numbers` gives each token's word, from 1; it is 0 for special tokens, context and padding.
 
     `labels` is (rows, words): positions in `head.crf.tags`, padded with IGNORED_LABEL.
@@ -65,16 +66,14 @@ class NerModel(EntityModel, WindowedModel):
         passages, tokenizer = [Passage.of(value, self.config) for value in inputs], self.text_tokenizer
         # With a space in front, every kind of tokenizer reads a word as it would in running text.
         rows = [composed(f" {word}" for word in (*each.before, *each.words, *each.after)) for each in passages]
-        options: dict[str, Any] = {"is_split_into_words": True, "return_token_type_ids": False, "verbose": False}
-        encoded = tokenizer(rows, **options)
-        columns: Tokens = dict(encoded) | {"word_numbers": []}
-        for row, (passage, words) in enumerate(zip(passages, rows, strict=True)):
-            owners = encoded.word_ids(row)
+        columns, owners_by_row = tokenize_words(tokenizer, rows)
+        columns["word_numbers"] = []
+        for row, (passage, words, owners) in enumerate(zip(passages, rows, owners_by_row, strict=True)):
             if lost := set(range(len(words))).difference(owners):  # such as a zero-width space
                 stand_in = tokenizer.unk_token or "?"
-                again = tokenizer([stand_in if k in lost else word for k, word in enumerate(words)], **options)
-                owners = again.word_ids()
-                for name, values in again.items():
+                readable = [stand_in if number in lost else word for number, word in enumerate(words)]
+                again, [owners] = tokenize_words(tokenizer, [readable])
+                for name, [values] in again.items():
                     columns[name][row] = values
             first, count = len(passage.before), len(passage.spans)
             numbers = (0 if owner is None else owner + 1 - first for owner in owners)
@@ -105,7 +104,8 @@ class NerModel(EntityModel, WindowedModel):
         return self.head(self.forward_features(input_ids, attention_mask, word_numbers), labels)
 
     def find_runs(self, passages: Sequence[Passage]) -> list[list[ScoredRun]]:
-        return self._infer(passages, lambda batch: self.head.crf.decode(self(**batch).logits, self.config.temperature))
+        columns = self.preprocess(passages)
+        return self._infer(columns, lambda batch: self.head.crf.decode(self(**batch).logits, self.config.temperature))
 
     def decode(self, inputs: Sequence[Any], logits: Tensor) -> list[dict[str, Any]]:
         found = self.head.crf.decode(logits, self.config.temperature)

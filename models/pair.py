@@ -64,6 +64,7 @@ class PairModel(HeadzooModel):
     config_class = PairConfig
     head: PairHead
     texts_per_input = 2
+    predict_options = ("min_precision", "threshold", "top_k")
     summary = "Gives two texts one `label`, and a `score`."
     example = ("Put the first text here.", "And the second here.")
 
@@ -79,7 +80,8 @@ class PairModel(HeadzooModel):
 
     def preprocess(self, inputs: Sequence[Any]) -> Tokens:
         pairs = [_two_texts(value) for value in inputs]
-        return tokenize_pairs(self.text_tokenizer, pairs, self.token_limit, bool(self.config.running_text))
+        near_join = bool(self.config.running_text)
+        return tokenize_pairs(self.text_tokenizer, pairs, self.token_limit, near_join, self.config.text_prefix)
 
     def postprocess(
         self,

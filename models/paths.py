@@ -1,7 +1,8 @@
 """What the models of label trees share: one logit for each path, a lexicon, and decoding one path or several."""
 
-from typing import Any
+from typing import Any, ClassVar
 
+import torch
 from torch import Tensor
 from transformers.modeling_outputs import SequenceClassifierOutput
 
@@ -30,6 +31,7 @@ class PathModel(HeadzooModel):
     """
 
     config: PathConfig
+    predict_options: ClassVar[tuple[str, ...]] = ("min_precision", "threshold", "top_k")
 
     def __init__(self, config: PathConfig) -> None:
         super().__init__(config)
@@ -37,7 +39,7 @@ class PathModel(HeadzooModel):
             self.head.lexicon = Lexicon(config.text_config.vocab_size, config.lexicon_size, len(config.paths or []))
 
     def label_names(self) -> list[str]:
-        return [" / ".join(path) for path in self.config.paths or []]
+        return [" > ".join(path) for path in self.config.paths or []]
 
     def set_lexicon(self, lexicon: Lexicon) -> None:
         self.head.lexicon = lexicon.to(self.device)
@@ -75,7 +77,10 @@ class PathModel(HeadzooModel):
         return predictions if min_precision is None else self._surest(predictions, chances, min_precision)
 
     def _surest(self, predictions: list[dict[str, Any]], chances: Tensor, least: float) -> list[dict[str, Any]]:
-        """Each row's deepest node whose paths together are that likely; the root, if no other is."""
+        """Each row's deepest node whose paths together are that likely.
+
+        Where there is none, the path is empty and the score is that of the likeliest node, which is below the bar.
+        """
         check_precision(least)
         taxonomy: Any = self.head.taxonomy
         routes, nodes = taxonomy.routes.to(chances.device), taxonomy.nodes
@@ -85,12 +90,12 @@ class PathModel(HeadzooModel):
         totals = totals[:, :-1].clamp(max=1)
         depths = totals.new_tensor([0 if node[-1] == STOP else len(node) for node in nodes])
         ranks, numbers = ((depths + totals / 2) * (totals >= least) * (depths > 0)).max(1)
-        rows = zip(
-            predictions, ranks.tolist(), numbers.tolist(), totals.gather(1, numbers[:, None]).tolist(), strict=True
-        )
+        is_sure = ranks > 0
+        scores = torch.where(is_sure, totals.gather(1, numbers[:, None])[:, 0], totals.amax(1))
+        rows = zip(predictions, is_sure.tolist(), numbers.tolist(), scores.tolist(), strict=True)
         return [
             row
-            | {"path": list(nodes[number]) if rank else [], "score": score if rank else 1.0, "unsure": not rank}
+            | {"path": list(nodes[number]) if sure else [], "score": score, "unsure": not sure}
             | {"best": {"path": row["path"], "score": row["score"]}}
-            for row, rank, number, [score] in rows
+            for row, sure, number, score in rows
         ]

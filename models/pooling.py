@@ -5,6 +5,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
+from .dtypes import AlwaysFp32
+
 
 def _state_at(states: Tensor, real: Tensor, columns: Tensor) -> Tensor:
     return states[torch.arange(len(states)), columns] * real.any(1)
@@ -20,7 +22,7 @@ FIXED_POOLINGS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 POOLINGS = (*FIXED_POOLINGS, "attention", "context")
 
 
-class Pooling(nn.Module):
+class Pooling(AlwaysFp32):
     """Two kinds have weights.
 
     `attention` is a mean in which each token's share is learnt; it starts as the plain mean. `context` is DeBERTa's

@@ -5,16 +5,17 @@ from typing import Any
 from torch import Tensor
 
 from .abstention import flagged
-from .base import Head, HeadzooModel
-from .config import ENDING_SHARE_HELP, TOKEN_DROPOUT_HELP, TOKEN_SPAN_HELP, HeadzooConfig, option
+from .base import Head
+from .config import TOKEN_DROPOUT_HELP, TOKEN_SPAN_HELP, option
 from .inheritance import LabelAxes
 from .losses import REGRESSION_LOSSES
 from .rating_heads import OrdinalHead, RatingHead, RegressionHead, SoftmaxHead
+from .whole_text import ENDING_SHARE_HELP, WholeTextConfig, WholeTextModel
 
 LOSSES = ("ordinal", "cross_entropy", *REGRESSION_LOSSES)
 
 
-class RatingConfig(HeadzooConfig):
+class RatingConfig(WholeTextConfig):
     model_type = "headzoo-rating"
 
     levels: list[float | int] | None = None  # the values that `label` can take, rising
@@ -26,12 +27,13 @@ class RatingConfig(HeadzooConfig):
     token_dropout_span: int = option(12, TOKEN_SPAN_HELP, within=(1, 1024))  # "not" stays with what it negates
 
 
-class RatingModel(HeadzooModel):
+class RatingModel(WholeTextModel):
     """`labels` are ratings in the user's units. What the logits mean depends on the head."""
 
     config: RatingConfig
     config_class = RatingConfig
     head: RatingHead
+    predict_options = ("min_precision",)
     summary = "Gives a text a real `rating` and a `label` on an ordered scale."
 
     def label_names(self) -> list[str]:
@@ -56,7 +58,7 @@ class RatingModel(HeadzooModel):
         head = self.head
         steps, numbers = head.decode(logits.float())
         low, high = head.levels[0], head.levels[-1]
-        ratings = (low + head.unit * steps.double()).clamp(low, high)
+        ratings = (low + head.unit * steps.cpu().double()).clamp(low, high)  # MPS has no float64
         labels = self.config.level_names or head.levels
         rows = zip(ratings.tolist(), numbers.tolist(), head.chances(logits.float()).tolist(), strict=True)
         return flagged([{"rating": r, "label": labels[n], "score": each[n]} for r, n, each in rows], min_precision)

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from .base import Head
-from .batching import batches_by_length, drop_tokens, token_budget
+from .batching import batches_by_length, token_budget
 from .config import TOKEN_DROPOUT_HELP, option
 from .inheritance import LabelAxes, inherit
 from .lexicon import Lexicon
@@ -17,8 +17,8 @@ from .name_head import WINDOW_POOLINGS, NameHead
 from .names import distinct_paths, path_key, with_ancestors
 from .paths import PathConfig, PathModel
 from .taxonomy import STOP, Taxonomy
-from .truncation import Tokens, composed
-from .windowed import WindowedConfig, WindowedModel
+from .truncation import token_spans, tokenize_texts
+from .windowed import SequenceModel, WindowedConfig
 from .windows import window_starts
 
 EVIDENCE_TOKENS = 32
@@ -47,14 +47,16 @@ class RetrievalConfig(WindowedConfig, PathConfig):
     token_dropout: float = option(0.5, TOKEN_DROPOUT_HELP, within=(0, 0.9))
 
 
-class RetrievalModel(PathModel, WindowedModel):
+class RetrievalModel(PathModel, SequenceModel):
     config: RetrievalConfig
     config_class = RetrievalConfig
     head: NameHead
+    predict_options = (*PathModel.predict_options, "evidence")
     summary = "Reads a text of any length, and gives its `path` in a tree of labels, and a `score`."
 
     def __init__(self, config: RetrievalConfig) -> None:
-        _set_labels(config, config.paths or [], {})
+        if config.format_version > 1:  # format 1 told 1 from 1.0, and its weights follow its labels as they are
+            _set_labels(config, config.paths or [], {})
         super().__init__(config)
         self.forget()
 
@@ -75,12 +77,12 @@ class RetrievalModel(PathModel, WindowedModel):
     def label_axes(self) -> LabelAxes:
         return {"offsets": (self.head.taxonomy.nodes,)}
 
-    def preprocess(self, inputs: Sequence[Any]) -> Tokens:
-        texts, config = composed(self.check_texts(inputs)), self.config
+    @property
+    def read_limit(self) -> int | None:
+        config = self.config
         if config.max_windows is None:
-            return dict(self.text_tokenizer(texts, verbose=False))
-        limit = self.token_limit + (config.max_windows - 1) * (self.window_room - (config.window_overlap or 0))
-        return dict(self.text_tokenizer(texts, truncation=True, max_length=limit))
+            return None
+        return self.token_limit + (config.max_windows - 1) * (self.window_room - (config.window_overlap or 0))
 
     def forward_features(
         self, input_ids: Tensor, attention_mask: Tensor | None = None, token_type_ids: Tensor | None = None
@@ -88,9 +90,7 @@ class RetrievalModel(PathModel, WindowedModel):
         """(rows, windows, width), with zeros after a row's last window. It also brings the head's names up to date."""
         self._update_names()
         windows = self.cut_windows(input_ids, attention_mask)
-        if self.training and self.config.token_dropout:
-            windows.real = drop_tokens(windows.real, self.config.token_dropout, self.config.token_dropout_span)
-        vectors = self.map_windows(self._encode, input_ids, windows)
+        vectors = self.window_vectors(input_ids, windows)
         return torch.nn.utils.rnn.pad_sequence(list(vectors.split(windows.rows.bincount().tolist())), batch_first=True)
 
     def predict_chunk(self, inputs: Sequence[Any], evidence: bool = False, **options: Any) -> list[dict[str, Any]]:
@@ -118,10 +118,8 @@ class RetrievalModel(PathModel, WindowedModel):
                 each |= {"lexicon.weights": (None, labels), "lexicon.log_counts": (labels,)}
         inherit(old_head, old_axes, head, axes)
         config.card = {key: value for key, value in (config.card or {}).items() if key != "scores"}  # of fewer labels
+        self.name_outputs()
         self.forget()
-
-    def _encode(self, input_ids: Tensor, real: Tensor) -> Tensor:
-        return self.poolers[0](self.token_states(input_ids, real), real)
 
     def forget(self) -> None:
         self._name_tokens: dict[int, list[int]] = {}  # by node
@@ -156,21 +154,20 @@ class RetrievalModel(PathModel, WindowedModel):
         described = dict(zip(map(tuple, self.config.paths or []), self.config.descriptions or [], strict=True))
         nodes = {number: node for number, node in enumerate(self.head.taxonomy.nodes) if node[-1] != STOP}
         texts = [": ".join(filter(None, [node[-1].replace("_", " "), described[node]])) for node in nodes.values()]
-        tokens = self.text_tokenizer(texts, truncation=True, max_length=self.token_limit)["input_ids"]
+        tokens = tokenize_texts(self.text_tokenizer, texts, self.token_limit, 0, self.config.text_prefix)["input_ids"]
         self._name_tokens = dict(zip(nodes, tokens, strict=True))
 
     def _with_fresh_names(self, names: Tensor, nodes: list[int]) -> Tensor:
         order, vectors = [], []
         for some in batches_by_length([len(self._name_tokens[node]) for node in nodes], token_budget(self.device)):
             batch = self.collate_ids([self._name_tokens[nodes[number]] for number in some])
-            vectors.append(self._encode(*(values.to(self.device) for values in batch)))
+            vectors.append(self.pooled_vectors(*(values.to(self.device) for values in batch)))
             order += [nodes[number] for number in some]
         return names.index_copy(0, torch.tensor(order, device=names.device), normalize(torch.cat(vectors)))
 
     def _evidence(self, text: str, path: int) -> dict[str, Any]:
         """The window that, read alone, makes the path likeliest; then the short stretch of that window that does."""
-        spans = self.text_tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
-        tokens, config = spans["offset_mapping"], self.config
+        (_, tokens), config = token_spans(self.text_tokenizer, text), self.config
         for size, overlap in [(self.window_room, config.window_overlap or 0), (EVIDENCE_TOKENS, EVIDENCE_TOKENS // 2)]:
             starts = window_starts(len(tokens), size, overlap)[: config.max_windows if size > EVIDENCE_TOKENS else None]
             last = max(0, len(tokens) - size)  # all pieces have one length, so that none stands out by being short
@@ -178,7 +175,7 @@ class RetrievalModel(PathModel, WindowedModel):
             tokens = pieces[0]
             if len(pieces) > 1:
                 texts = [text[piece[0][0] : piece[-1][1]] for piece in pieces]
-                odds = self._infer(texts, lambda batch: _log_odds(self(**batch).logits, path).tolist())
+                odds = self._infer(self.preprocess(texts), lambda batch: _log_odds(self(**batch).logits, path).tolist())
                 tokens = pieces[odds.index(max(odds))]
         start, end = (tokens[0][0], tokens[-1][1]) if tokens else (0, 0)
         # Out to whole words, in scripts that have spaces.

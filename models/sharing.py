@@ -1,14 +1,18 @@
 """What lets a model folder travel: a copy of its code, and the upload."""
 
+import json
 import re
+import shutil
 import sys
 from collections.abc import Iterable
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from uuid import uuid4
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
 from transformers.dynamic_module_utils import get_relative_import_files
+from transformers.models.auto.tokenization_auto import tokenizer_class_from_name
 
 from .card import UNKNOWN_ID
 from .config import PIPELINE_TASK, InstalledPipelines
@@ -16,7 +20,7 @@ from .config import PIPELINE_TASK, InstalledPipelines
 PREFIX = "modeling_headzoo_"  # so that the copies replace no file of the user's, such as a config.py
 ONNX_FILE = "model.onnx"
 ADAPTER_FOLDER = "adapter"
-# All that a model is made of. Nothing else of a folder is uploaded, or replaced by a new model.
+# With its `vocabulary_files`, all that a model is made of. Nothing else of a folder is uploaded, or replaced.
 MODEL_FILES = (
     *("config.json", "model*.safetensors", "model.safetensors.index.json", f"{ONNX_FILE}*", f"{PREFIX}*.py"),
     *("tokenizer.json", "tokenizer_config.json", f"{ADAPTER_FOLDER}/adapter_*"),
@@ -48,8 +52,33 @@ def save_code(model: Any, folder: Path) -> None:
     model.config.custom_pipelines = InstalledPipelines({PIPELINE_TASK: pipeline})
 
 
-def model_files(folder: Path, patterns: Iterable[str] = MODEL_FILES) -> list[Path]:
+def model_files(folder: Path, patterns: Iterable[str] | None = None) -> list[Path]:
+    """The folder's files that match the patterns: by default, all of its model's."""
+    patterns = (*MODEL_FILES, *vocabulary_files(folder)) if patterns is None else patterns
     return [path for pattern in patterns for path in sorted(folder.glob(pattern))]
+
+
+def vocabulary_files(folder: Path) -> set[str]:
+    """A tokenizer that is written in Python has no `tokenizer.json`, but files such as `vocab.txt`."""
+    if (folder / "tokenizer.json").exists():
+        return set()
+    try:
+        class_name = json.loads((folder / "tokenizer_config.json").read_bytes())["tokenizer_class"]
+    except (OSError, ValueError, KeyError):
+        return set()
+    names = getattr(tokenizer_class_from_name(class_name), "vocab_files_names", {})
+    return {*names.values(), "added_tokens.json", "special_tokens_map.json"}
+
+
+def follow_umask(files: Iterable[Path]) -> None:
+    """safetensors makes files that only their owner can read. These get the mode of any new file in their folder."""
+    for file in files:
+        probe = file.with_name(f".{uuid4().hex}")
+        probe.touch()
+        try:
+            shutil.copymode(probe, file)
+        finally:
+            probe.unlink()
 
 
 def upload(

@@ -8,13 +8,14 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from .base import HeadzooModel
-from .batching import real_tokens
+from .batching import drop_tokens, real_tokens
 from .config import HeadzooConfig, option
-from .windows import Windows, special_counts
+from .truncation import special_counts
+from .windows import Windows
 
 
 class WindowedConfig(HeadzooConfig):
-    special_counts: list[int] | None = None  # tokens that the tokenizer puts before and after a text
+    special_counts: list[int] | None = None  # tokens that come before and after the text in each window
     max_seq_length: int | None = option(
         None, "Tokens in a window (default: 256, or the encoder's limit if lower).", within=(4, 1 << 20)
     )
@@ -27,13 +28,13 @@ class WindowedConfig(HeadzooConfig):
 
 
 class WindowedModel(HeadzooModel):
-    """`input_ids` holds whole texts, as the tokenizer gives them without truncation. Features are sequences."""
+    """`input_ids` holds whole texts, as the tokenizer gives them without truncation."""
 
     config: WindowedConfig
 
     def set_up(self) -> None:
         config = self.config
-        config.special_counts = special_counts(self.text_tokenizer)
+        config.special_counts = special_counts(self.text_tokenizer, config.text_prefix)
         if config.window_overlap is None:
             config.window_overlap = self.token_limit // 8
         if config.window_overlap >= self.window_room:
@@ -43,12 +44,9 @@ class WindowedModel(HeadzooModel):
     def window_room(self) -> int:
         return self.token_limit - sum(self.config.special_counts or ())
 
-    def unpad_features(self, features: Tensor) -> Tensor:
-        return features[: max(1, int(features.ne(0).any(1).sum()))].clone()
-
-    def embed(self, inputs: Sequence[Any]) -> Tensor:
-        """The mean of each text's feature vectors, on the CPU."""
-        return torch.stack([vectors.mean(0) for vectors in self.features(inputs)])
+    @property
+    def read_limit(self) -> int | None:
+        return None
 
     def cut_windows(self, input_ids: Tensor, attention_mask: Tensor | None) -> Windows:
         config, real = self.config, real_tokens(input_ids, attention_mask)
@@ -67,3 +65,24 @@ class WindowedModel(HeadzooModel):
         if torch.is_grad_enabled():
             return torch.cat([*(checkpoint(encode, *lot, use_reentrant=False) for lot in earlier), encode(*last)])
         return torch.cat([encode(*lot) for lot in (*earlier, last)])
+
+    def pooled_vectors(self, input_ids: Tensor, real: Tensor) -> Tensor:
+        """One for each row of a batch that the encoder can read at once."""
+        return self.poolers[0](self.token_states(input_ids, real), real)
+
+    def window_vectors(self, input_ids: Tensor, windows: Windows) -> Tensor:
+        """(windows, width), with token dropout in training."""
+        if self.training and self.config.token_dropout:
+            windows.real = drop_tokens(windows.real, self.config.token_dropout, self.config.token_dropout_span)
+        return self.map_windows(self.pooled_vectors, input_ids, windows)
+
+
+class SequenceModel(WindowedModel):
+    """Its features are a sequence of vectors for each row."""
+
+    def unpad_features(self, features: Tensor) -> Tensor:
+        return features[: max(1, int(features.ne(0).any(1).sum()))].clone()
+
+    def embed(self, inputs: Sequence[Any]) -> Tensor:
+        """The mean of each text's feature vectors, on the CPU."""
+        return torch.stack([vectors.mean(0) for vectors in self.features(inputs)])

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from transformers import PreTrainedTokenizerBase
 
 MAX_CHARACTERS = 2_000_000
 
@@ -13,12 +12,6 @@ def check_length(text: str) -> str:
     if len(text) > MAX_CHARACTERS:
         raise ValueError(f"the text has {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}: split it")
     return text
-
-
-def special_counts(tokenizer: PreTrainedTokenizerBase) -> list[int]:
-    """How many special tokens come before a text, and how many after it."""
-    special = tokenizer("a", return_special_tokens_mask=True)["special_tokens_mask"]
-    return [special.index(0), special[::-1].index(0)]
 
 
 def window_starts(length: int, size: int, overlap: int) -> range:

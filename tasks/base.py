@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import tee
 from pathlib import Path
@@ -160,7 +160,12 @@ class Task(ABC, Generic[ColumnsT]):
 
     def known_targets(self, config: Any) -> list[Any]:
         """Targets that, between them, have every label of a trained model."""
-        raise NotImplementedError
+        return []
+
+    def label_test(self, config: Any) -> Callable[[Any], dict[str, bool]]:
+        """A function from a target to the names of its labels, each with whether the model can give it."""
+        known = self.class_counts(self.known_targets(config))
+        return lambda target: {name: name in known or not known for name in self.class_counts([target])}
 
     def wider_space(self, config: Any, targets: Sequence[Any], columns: ColumnsT) -> dict[str, Any]:
         """`label_space` for training a model further: it keeps the labels that it has."""
@@ -259,7 +264,8 @@ class Task(ABC, Generic[ColumnsT]):
         predictions = self.predict_inputs(model, (value for value, _ in inputs), **options)
         for prediction, (_, kept) in zip(predictions, cells, strict=True):
             if isinstance(prediction, dict):
-                prediction = {f"input_{k}" if k in prediction else k: cell for k, cell in kept.items()} | prediction
+                taken = {*prediction, *["truncated"] * model.may_truncate}
+                prediction = {f"input_{k}" if k in taken else k: cell for k, cell in kept.items()} | prediction
             yield prediction
 
 

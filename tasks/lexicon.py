@@ -12,6 +12,7 @@ from headzoo.models.batching import in_chunks
 from headzoo.models.lexicon import Lexicon
 from headzoo.models.losses import cross_entropy, label_shares
 from headzoo.tasks.fitting import fit_with_prior
+from headzoo.tasks.privacy import common_items
 
 MAX_WEIGHTS = 1 << 23  # 32 MB; with many classes, only the commonest tokens get weights
 RIDGE_PENALTY = 1.0
@@ -23,15 +24,17 @@ PRIOR_BLEND = (0.75, 0.9, -0.3)
 PRIOR_SPREAD = (0.25, 0.5, 0.5)
 
 
-def fit_lexicon(model: HeadzooModel, inputs: Iterable[Any], labels: Tensor, classes: int) -> Lexicon:
+def fit_lexicon(model: HeadzooModel, inputs: Sequence[str], labels: Tensor, classes: int) -> Lexicon:
     vocabulary = model.config.text_config.vocab_size
     batches = list(_token_batches(model, inputs))
     in_rows = torch.zeros(vocabulary)
     for ids, real in batches:
         pairs = (torch.arange(len(ids))[:, None] * vocabulary + ids)[real].unique()
         in_rows += torch.bincount(pairs % vocabulary, minlength=vocabulary)
-    size = min(int(in_rows.count_nonzero()), max(1, MAX_WEIGHTS // classes))
-    tokens = in_rows.argsort(descending=True, stable=True)[:size]
+    token_rows = (row[mask].tolist() for ids, real in batches for row, mask in zip(ids, real, strict=True))
+    common = torch.tensor(sorted(common_items(zip(inputs, token_rows, strict=True))), dtype=torch.long)
+    size = min(len(common), max(1, MAX_WEIGHTS // classes))
+    tokens = common[in_rows[common].argsort(descending=True, stable=True)[:size]]
 
     lexicon = Lexicon(vocabulary, size, classes)
     lexicon.slots[tokens] = torch.arange(1, size + 1)

@@ -23,8 +23,7 @@ class RetrievalTask(PathTask):
     name = "retrieval"
     model_class = RetrievalModel
     predict_options = RetrievalOptions
-    # The optimizer step on a multilingual vocabulary would take longer than all the rest.
-    tuning = Tuning(largest_trained_table=50e6, warmup_rows_a_label=30, one_epoch_rows=20_000, min_epochs=1)
+    tuning = Tuning(warmup_rows_a_label=30, one_epoch_rows=20_000, min_epochs=1)
 
     def needs_examples(self, columns: PathColumns) -> bool:
         return columns.taxonomy_file is None

@@ -15,7 +15,6 @@ from headzoo.models.config import option
 from headzoo.models.losses import label_shares
 from headzoo.models.names import LabelPath, distinct_paths, path_key, with_ancestors
 from headzoo.models.paths import PathConfig, PathModel
-from headzoo.storage import values
 from headzoo.tables import Row, Table
 from headzoo.tasks.base import THRESHOLD_HELP, RankOptions, Task, Verdict, rarest_labels
 from headzoo.tasks.fitting import fit_temperature
@@ -143,7 +142,7 @@ class PathTask(Task[PathColumns]):
 
         if config.lexicon and getattr(config, "head", "tree") == "tree":
             log.info("Fitting the lexicon")
-            lexicon = fit_lexicon(model, values(train, "input"), labels(train), len(config.paths or []))
+            lexicon = fit_lexicon(model, train["input"], labels(train), len(config.paths or []))
             if validation is not None and logits is not None:
                 logits = fit_blend(lexicon, model, validation["input"][:], labels(validation), logits)
             model.set_lexicon(lexicon)

@@ -23,6 +23,7 @@ from headzoo.models.word_features import LONGEST_NAME, KeyTable, digest, name_ke
 from headzoo.tables import Row
 from headzoo.tasks.ner.base import EntityTask
 from headzoo.tasks.ner.reading import POS_COLUMNS
+from headzoo.tasks.privacy import common_items
 
 log = logging.getLogger(__name__)
 WITHOUT_POS = 0.1  # of the training rows, so that a model with parts of speech still works on raw text
@@ -87,7 +88,9 @@ class FeatureTask(EntityTask[FeatureColumns]):
         if columns.gazetteer_file:
             model.set_table("gazetteer", KeyTable.of(_names(columns.gazetteer_file, config)))
         passages = [replace(each, pos=None) if chance.random() < WITHOUT_POS else each for each in passages]
-        keys = np.unique(model.keys(passages))
+        by_passage = np.split(model.keys(passages), np.cumsum([len(each.spans) for each in passages[:-1]], dtype=int))
+        rows = ((each.text, own.ravel().tolist()) for each, own in zip(passages, by_passage, strict=True))
+        keys = np.array(sorted(common_items(rows)), np.int64)
         model.set_table("features", KeyTable(keys, np.arange(1, len(keys) + 1)))
         tags = [tag for row in self.encode_targets(config, train["target"][:]) for tag in row]
         return model, feature_matrix(model, passages), np.array(tags)

@@ -6,6 +6,7 @@ from typing import Any
 
 from headzoo.models.entities import joined_spans
 from headzoo.models.words import sentence_starts, word_spans
+from headzoo.tasks.privacy import common_items
 
 MIN_JOINED_SHARE = 0.2  # words are also apart where the raw text had spaces, as around a dash
 LONGEST_KEPT = 8
@@ -28,7 +29,8 @@ def learn_splitting(rows: Sequence[Sequence[str]]) -> dict[str, Any]:
         stem = "".join(part for part in pieces.get(word, ()) if part[0].isalnum())
         return edged and len(word) <= LONGEST_KEPT and counts[word] > max(1, counts[stem])
 
-    kept = [word for word, _ in counts.most_common() if is_kept(word)][:MOST_KEPT]
+    common = set(common_items((" ".join(words), words) for words in rows))
+    kept = [word for word, _ in counts.most_common() if word in common and is_kept(word)][:MOST_KEPT]
     filled = [[word for word in words if word] for words in rows]
     several = sum(len(sentence_starts(" ".join(words), joined_spans(words))) > 1 for words in filled)
     return {"word_joints": joints, "kept_words": sorted(kept), "by_sentence": 5 * several < len(rows)}

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -19,7 +18,7 @@ from headzoo.errors import UserError
 from headzoo.files import MAX_LINE, file_type, read_text
 from headzoo.models.batching import IGNORED_LABEL
 from headzoo.models.config import option
-from headzoo.models.names import distinct_paths, name_key
+from headzoo.models.names import distinct_paths, name_key, without_point_zero
 from headzoo.models.pair import PairConfig, PairModel
 from headzoo.models.windows import check_length
 from headzoo.storage import values
@@ -92,7 +91,7 @@ class PairTask(Task[PairColumns]):
 
     def read_target(self, row: Row, columns: PairColumns) -> str | None:
         name = cell_name(row.get((columns.label_columns or [""])[0]))
-        return re.sub(r"^(-?\d+)\.0+$", r"\1", name) or None  # a column of whole numbers with gaps is saved as 1.0
+        return without_point_zero(name) or None
 
     def strata(self, targets: Sequence[str]) -> list[str]:
         return list(map(name_key, targets))

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -82,6 +82,11 @@ class RatingTask(Task[RatingColumns]):
 
     def known_targets(self, config: RatingConfig) -> list[float]:
         return [] if config.level_names else list(map(float, config.levels or []))
+
+    def label_test(self, config: RatingConfig) -> Callable[[float], dict[str, bool]]:
+        """A rating between two levels is on the scale."""
+        lowest, *_, highest = config.levels or []
+        return lambda rating: {f"{rating:g}": lowest <= rating <= highest}
 
     def encode_targets(self, config: RatingConfig, targets: Sequence[float]) -> list[float]:
         return list(targets)
