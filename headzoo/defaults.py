@@ -62,6 +62,11 @@ def head_arguments(rows: int) -> dict[str, Any]:
     }
 
 
+def rehearsal_arguments(rows: int) -> dict[str, Any]:
+    """Decay would wear the old weights down, and new validation rows would choose the epoch that forgets most."""
+    return head_arguments(rows) | {"weight_decay": 0.0, "load_best_model_at_end": False}
+
+
 def fine_tuning_arguments(rows: int, encoder_width: int, tuning: Tuning, pretrained: bool = True) -> dict[str, Any]:
     """Fewer passes over more rows, and a lower rate for a wider encoder. One that starts untrained needs more."""
     if pretrained:

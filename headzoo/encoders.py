@@ -15,6 +15,7 @@ from headzoo.files import file_type
 from headzoo.folders import LOAD_ERRORS, load_model
 from headzoo.languages import default_encoder
 from headzoo.models.base import HeadzooModel
+from headzoo.models.card import has_rare_words
 from headzoo.models.config import HeadzooConfig, option_fields
 from headzoo.models.truncation import token_spans
 from headzoo.options import Settings
@@ -42,8 +43,8 @@ def config_fields(settings: Settings, splits: Splits, trained: Any = None) -> di
     return {"columns": splits.columns.remembered()} | splits.survey | labels | settings.model
 
 
-def new_model(settings: Settings, splits: Splits) -> HeadzooModel:
-    """Where the settings name no encoder, they get the one that is chosen."""
+def new_model(settings: Settings, splits: Splits) -> tuple[HeadzooModel, HeadzooModel | None]:
+    """The model, and the trained one that it goes on from, if any. Settings that name no encoder get the chosen one."""
     task, run, model_class = settings.task, settings.run, settings.task.model_class
     assert issubclass(model_class, HeadzooModel)
     options = None
@@ -83,7 +84,9 @@ def new_model(settings: Settings, splits: Splits) -> HeadzooModel:
                 f"{encoder} cannot read {share:.0%} of the letters in {name}. Use a multilingual encoder, such as "
                 f"--model_name_or_path {MULTILINGUAL_ENCODER}, or add --allow_unreadable."
             )
-    return model
+    if trained is not None and has_rare_words(trained.config):
+        model.config.card = {"has_rare_words": True}
+    return model, trained
 
 
 def unreadable_share(tokenizer: PreTrainedTokenizerBase, texts: Sequence[Any]) -> float:

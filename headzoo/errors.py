@@ -30,7 +30,7 @@ def first_line(error: BaseException) -> str:
 @contextmanager
 def write_errors(place: object, *kinds: type[Exception]) -> Iterator[None]:
     """One line for a full disk and the like. `kinds` are how the libraries that write inside report one."""
-    failures = (OSError, *kinds)
+    failures: tuple[type[Exception], ...] = (OSError, *kinds)
     try:
         yield
     except UserError:

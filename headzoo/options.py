@@ -68,6 +68,11 @@ class RunOptions(DataOptions):
         "The encoder, or a trained model to go on from: a Hub id, a folder, or a file of GloVe or word2vec vectors "
         "(default: a small encoder for the language of the rows).",
     )
+    keep_old_labels: bool | None = option(
+        None,
+        "Going on from a trained model, leave its encoder and its old labels' weights as they are (default: if the "
+        "rows lack its labels, or are few and add one).",
+    )
     allow_unreadable: bool = option(False, "Train even if the tokenizer cannot read much of the text.")
     word_gru_size: int | None = option(None, "On word vectors, the GRU's width (default: 300).", within=(1, 4096))
     max_words: int | None = option(None, "Read this many word vectors (default: 200,000).", within=(1, MANY))

@@ -18,6 +18,7 @@ from headzoo.models.predictor import Predictor
 from headzoo.options import Settings
 from headzoo.process import is_first_process
 from headzoo.recipes import recipe_text, resolved_recipe
+from headzoo.rehearsal import plan_rehearsal
 from headzoo.report import report_page, score_rows, text_table
 from headzoo.splits import Splits, load_splits
 from headzoo.summary import log_cut_off, log_summary
@@ -68,7 +69,7 @@ def _run_in(
     scores: dict[str, Any] = {"kept": fitted.kept} | {name: each and each.scores for name, each in both.items()}
     if "test" in found:
         scores["test"]["rows"] = found["test"].rows
-    model.config.card = card_facts(fitted.recipe, scores, len(splits.train))
+    model.config.card = (model.config.card or {}) | card_facts(fitted.recipe, scores, len(splits.train))
     texts = {
         "recipe.yaml": recipe_text(fitted.recipe),
         "metrics.json": json.dumps(scores | {"history": fitted.history}, indent=1),
@@ -108,16 +109,21 @@ def fit_model(
         kept, model = "fitted", task.fit(config, splits.train, splits.validation, splits.columns, settings.seed)
         validation = None if splits.validation is None else Findings(model, splits.validation)
     elif not len(splits.train):
-        model = new_model(settings, splits)
+        model, _ = new_model(settings, splits)
     else:
         from headzoo.stages import Training  # the Trainer is slow to import, and only this needs it
 
-        model = new_model(settings, splits)
-        training = Training(model, settings, splits, folder, checkpoint, cache, callbacks)
+        model, old = new_model(settings, splits)
+        rehearsal = plan_rehearsal(settings, splits, old, model)
+        del old  # its encoder's memory is needed
+        training = Training(model, settings, splits, folder, checkpoint, cache, callbacks, rehearsal)
         log_cut_off(task, splits, model)
         if is_first_process():
             remove_checkpoints(folder, keep_numbered=checkpoint is not None)
         (kept, validation, history), chosen, adapter = training.run(), training.chosen, training.adapter
+        if rehearsal and validation and (unscored := rehearsal.unscored_labels(splits.validation)):
+            validation.scores["unscored_old_labels"] = unscored
     save = adapter.save if adapter and settings.run.lora_adapter_only else partial(save_with_card, model)
     end_tracking = training.end_tracking if training else lambda _: None
-    return Fitted(model, kept, validation, history, resolved_recipe(settings, model.config, chosen), save, end_tracking)
+    recipe = resolved_recipe(settings, model.config, chosen)
+    return Fitted(model, kept, validation, history, recipe, save, end_tracking)

@@ -18,10 +18,10 @@ from torch import nn
 from transformers import EarlyStoppingCallback, EvalPrediction, TrainingArguments
 
 from headzoo import defaults
-from headzoo.arguments import training_arguments
+from headzoo.arguments import check_encoder_arguments, training_arguments
 from headzoo.checkpoints import WARMUP_CHECKPOINTS
 from headzoo.errors import UserError
-from headzoo.features import FeatureCache, features_of
+from headzoo.features import FeatureCache, encode_rows, features_of
 from headzoo.findings import Findings
 from headzoo.hub import hub_id
 from headzoo.models.base import HeadzooModel
@@ -30,6 +30,8 @@ from headzoo.models.word_gru import is_word_gru
 from headzoo.options import Settings
 from headzoo.rare_tokens import rare_tokens_fixed
 from headzoo.recipes import resolved_recipe
+from headzoo.rehearsal import Rehearsal
+from headzoo.remembering import fit_memory, rows_to_remember
 from headzoo.resuming import RunRecord
 from headzoo.rows import tokenized
 from headzoo.sampling import MajoritySampler
@@ -79,13 +81,14 @@ class Training:
         checkpoint: str | None,
         cache: FeatureCache | None,
         callbacks: Sequence[Any],
+        rehearsal: Rehearsal | None,
     ) -> None:
         """For a search: `cache` is what runs on the same rows may share, and `callbacks` are for the last stage."""
         self.model, self.task, self.splits, self.output_dir = model, settings.task, splits, output_dir
         self.seed, self.checkpoint = settings.data_seed, checkpoint
         self.warmup: Stage | None = None
         self.momentum = settings.run.momentum
-        self.cache, self.callbacks = cache, list(callbacks)
+        self.cache, self.callbacks, self.rehearsal = cache, list(callbacks), rehearsal
         run, given, rows, tuning = settings.run, settings.training, len(splits.train), self.task.tuning
         pretrained = not is_word_gru(model.config.text_config)
         self.warmup_rows = defaults.warmup_rows(tuning, len(model.label_names()))
@@ -95,10 +98,12 @@ class Training:
         self.frozen_embeddings = pretrained and asked and not run.lora
         patience = defaults.PATIENCE if run.early_stopping_patience is None else run.early_stopping_patience
         if run.freeze_encoder:
-            if not pretrained:
+            if not pretrained and model.head.is_new:
                 raise UserError("a GRU on word vectors starts untrained: add --freeze_encoder false")
             rate = defaults.HEAD_ALONE_RATE if run.head_learning_rate is None else run.head_learning_rate
-            arguments = defaults.head_arguments(rows) | given
+            arguments = (
+                defaults.rehearsal_arguments(rehearsal.size) if rehearsal else defaults.head_arguments(rows)
+            ) | given
             self.main = Stage("head", arguments | {"learning_rate": rate}, patience=patience)
         else:
             rate = tuning.head_rate if run.head_learning_rate is None else run.head_learning_rate
@@ -117,6 +122,7 @@ class Training:
         self.chosen["freeze_embeddings"] = self.frozen_embeddings
         stops_early = bool(run.early_stopping_patience)
         self.args = training_arguments(self.main.arguments, self.task, splits, output_dir, stops_early)
+        check_encoder_arguments(self.args, model.encoder)
         try_arguments(self.args, self.momentum, rows)
         self._check_metric()
         self.adapter = None
@@ -142,8 +148,9 @@ class Training:
             )
         self.model.to(self.args.device)
         self.args.distributed_state.wait_for_everyone()  # the first process has cleared the output folder
+        features = None  # of all training rows, where the encoder stays as it is
         if self.main.head_learning_rate is None:
-            self._fit_head(self.main, self.args, self.splits.train)
+            features = self._fit_head(self.main, self.args, self.splits.train)
         elif self.warmup is None:
             self._adapt(self.model.features(self._some_rows(ADAPT_ROWS)["input"][:]))
             self._fine_tune()
@@ -152,9 +159,27 @@ class Training:
         if self.adapter:
             self.adapter.merge()
         self.model.requires_grad_(True)
-        logits = self.task.finish(self.model.eval(), self.splits.train, self.splits.validation, self._kept.logits)
+        logits = self._finish()
+        self._remember(features)
         history = {stage.name: stage.history for stage in (self.warmup, self.main) if stage}
         return Outcome(self._kept.name, None if logits is None else self._findings(logits), history)
+
+    def _finish(self) -> torch.Tensor | None:
+        """Returns the validation logits, as the finished model gives them."""
+        model, train, validation = self.model.eval(), self.splits.train, self.splits.validation
+        if self.rehearsal:
+            return self.task.keep_fitted(self.rehearsal.old, model, train, validation, self._kept.logits)
+        return self.task.finish(model, train, validation, self._kept.logits)
+
+    def _remember(self, features: list[torch.Tensor] | None) -> None:
+        train = self.splits.train
+        numbers = rows_to_remember(self.task, train)
+        if features is None:
+            some = encode_rows(self.model, train.select(numbers), "some training", self.args)
+        else:
+            some = [features[number] for number in numbers]
+        if memory := fit_memory(some, len(train), self.rehearsal.memory if self.rehearsal else None):
+            self.model.set_memory(memory)
 
     def end_tracking(self, scores: Mapping[str, Any]) -> None:
         """`scores` has the finished model's, under `validation` and `test`, where it has any."""
@@ -203,22 +228,26 @@ class Training:
         train = self.splits.train
         return train if len(train) <= count else train.shuffle(self.seed).select(range(count))
 
-    def _fit_head(self, stage: Stage, args: TrainingArguments, rows: Dataset) -> None:
-        features = features_of(self.model, rows, "training", self.args, self.cache)
+    def _fit_head(self, stage: Stage, args: TrainingArguments, rows: Dataset) -> list[torch.Tensor]:
+        """Returns the rows' features."""
+        features, targets = features_of(self.model, rows, "training", self.args, self.cache), rows["target"][:]
         self._adapt(features)
-        train = self._with_labels(features, rows)
-        validation = None
+        rehearsal, validation = self.rehearsal, None
+        train = self._with_labels(*(rehearsal.among_old(features, targets) if rehearsal else (features, targets)))
         if (held := self.splits.validation) is not None:
-            validation = self._with_labels(features_of(self.model, held, "validation", self.args, self.cache), held)
+            held_features = features_of(self.model, held, "validation", self.args, self.cache)
+            validation = self._with_labels(held_features, held["target"][:])
         log.info("Training the head on cached vectors")
-        self._train(stage, args, self.model.head, train, validation)
+        with rehearsal.only_new_weights(self.model, targets) if rehearsal else nullcontext():
+            self._train(stage, args, self.model.head, train, validation)
+        return features
 
     def _adapt(self, features: list[torch.Tensor]) -> None:
         if self.model.head.is_new:
             self.model.head.adapt(torch.cat([row.view(-1, row.shape[-1]) for row in features]).to(self.args.device))
 
-    def _with_labels(self, features: list[torch.Tensor], rows: Dataset) -> Any:
-        labels = self.task.encode_targets(self.model.config, rows["target"][:])
+    def _with_labels(self, features: list[torch.Tensor], targets: list[Any]) -> Any:
+        labels = self.task.encode_targets(self.model.config, targets)
         return torch.utils.data.StackDataset(features=[row.numpy() for row in features], labels=labels)  # type: ignore[arg-type]
 
     def _fine_tune(self) -> None:

@@ -114,7 +114,7 @@ class HeadzooTrainer(Trainer):
 
 def try_arguments(args: TrainingArguments, momentum: float | None, rows: int) -> None:
     """Set up a Trainer on a toy model, so that what it would refuse at its start is refused before any stage."""
-    flags = "--report_to"
+    flags = "these options of the Trainer"
     try:
         toy = torch.nn.Linear(1, 1)
         trainer = HeadzooTrainer(

@@ -24,6 +24,7 @@ SWITCHED_OFF = {
     "each process holds the whole model": ("fsdp", "fsdp_config", "deepspeed", "parallelism_config"),
     "it is for models that generate text": ("use_cache", "use_liger_kernel", "liger_kernel_config"),
     "those optimizers cannot give the head its own rate; try --lora": ("optim_target_modules",),
+    "its checks fail on masks, and a loss that is not finite stops the run anyway": ("debug",),
     "the machines share one output folder": ("save_on_each_node",),
     "a run that it stops would be saved as finished; use --save_steps": ("enable_jit_checkpoint",),
 }
@@ -45,5 +46,8 @@ def check_trainer_flags(given: Mapping[str, Any], task: str, is_frozen: bool) ->
             raise UserError(f"--{name} does not apply: {reasons[name]}")
     if is_frozen and given.get("train_sampling_strategy", "random") not in ("random", "sequential"):
         raise UserError("--train_sampling_strategy does not apply: a frozen encoder's vectors have no lengths to go by")
+    for name in ("seed", "data_seed"):
+        if not 0 <= given.get(name, 0) < 2**32:
+            raise UserError(f"--{name} must be from 0 to {2**32 - 1}, not {given[name]}")
     if "lomo" in given.get("optim", ""):
         raise UserError(f"--optim {given['optim']} does not apply: it cannot give the head its own rate")

@@ -28,6 +28,7 @@ from .encoder import (
 )
 from .exported import OnnxEncoder, map_on_threads
 from .inheritance import LabelAxes, inherit
+from .memory import Memory
 from .packed import fixed_weights
 from .pooling import Pooling
 from .predictor import Predictor
@@ -82,6 +83,9 @@ class HeadzooModel(Predictor):
         self.poolers = nn.ModuleList(Pooling(config.pooling, config.text_config.hidden_size) for _ in range(parts))
         self.width = parts * config.text_config.hidden_size
         self.head = self.build_head().float()  # a loader may have made half precision the default
+        if config.memory_sizes:
+            groups, directions = config.memory_sizes
+            self.head.memory = Memory(groups, directions, self.width)
         self.tokenizer: PreTrainedTokenizerBase | None = None
         self.post_init()
 
@@ -95,6 +99,14 @@ class HeadzooModel(Predictor):
     def label_axes(self) -> LabelAxes:
         """Which of the head's tensors follow the labels, for a model that starts from this one with more."""
         return {}
+
+    @property
+    def memory(self) -> Memory | None:
+        return getattr(self.head, "memory", None)
+
+    def set_memory(self, memory: Memory) -> None:
+        self.head.memory = memory.to(self.device)
+        self.config.memory_sizes = [len(memory.centers), len(memory.directions)]
 
     def set_up(self) -> None:
         """Called once on a new model, when it has its encoder and its tokenizer."""

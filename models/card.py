@@ -11,7 +11,7 @@ UNKNOWN_ID = "FOLDER_OR_HUB_ID"
 TAG = "headzoo"
 SHOWN_LABELS = 100
 SHOWN_SCORES = 12
-CAVEATS = ("overlap_rows", "unknown_label_rows")  # counts that are shown wherever the scores are
+CAVEATS = ("overlap_rows", "unknown_label_rows", "unscored_old_labels")  # shown wherever the scores are
 TEMPLATE = """\
 ---
 {metadata}
@@ -58,6 +58,8 @@ out `trust_remote_code`. `AutoModel.from_pretrained` loads the model itself, who
 - {rare_words}
 - Trained weights fit their rows closely. Someone who has a text can often tell whether it was a training row, and
   which label it had. Nothing here is differential privacy.
+- With a transformer, it holds a summary of the vectors that the encoder gave its rows: means of five rows or more,
+  and their spread. That can show what groups of rows were about.
 - A gazetteer or a list of lemmas that it was given is stored as hashes, which can be matched against guessed names.
 """
 RARE_WORDS = (
@@ -101,10 +103,15 @@ def model_card(model: Any) -> str:
         example=model.example,
         needs=" and ".join(filter(None, ["torch", "transformers", source.get("needs")])),
         labels="\n".join(f"- {_text(label)}" for label in labels[:SHOWN_LABELS]) + more,
-        rare_words=RARE_WORDS_OF_FORMAT_1 if facts.get("has_rare_words", config.format_version == 1) else RARE_WORDS,
+        rare_words=RARE_WORDS_OF_FORMAT_1 if has_rare_words(config) else RARE_WORDS,
         scores=_table(["metric", *scores], rows),
         settings=_table(["setting", "value"], list(facts.get("settings", {}).items())),
     )
+
+
+def has_rare_words(config: Any) -> bool:
+    """Whether the model, or one that it went on from, is of format 1, which fitted weights for the rarest words too."""
+    return config.format_version == 1 or (config.card or {}).get("has_rare_words", False)
 
 
 def is_card(text: str) -> bool:

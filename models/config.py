@@ -85,6 +85,7 @@ class HeadzooConfig(PredictorConfig):
 
     text_config: Any = None
     encoder_source: dict[str, Any] | None = None  # where the encoder is not among the weights; see `load_detached`
+    memory_sizes: list[int] | None = None  # the groups and the directions of the head's `Memory`, once it has one
     max_seq_length: int | None = option(
         None, "Tokens read of each text (default: 256, or the encoder's limit if lower).", within=(3, 1 << 20)
     )

@@ -33,5 +33,5 @@ def load_detached(source: dict[str, Any], folder: Any, config: Any, hub: dict[st
         raise ValueError(f"the weights of {source['base']} are not those that the adapter was trained on")
     names = (f"{ADAPTER_FOLDER}/adapter_{name}" for name in ("config.json", "model.safetensors"))
     *_, file = (cached_file(folder, name, **hub) for name in names)
-    adapted = PeftModel.from_pretrained(encoder, Path(str(file)).parent)
+    adapted = PeftModel.from_pretrained(encoder, Path(str(file)).parent, torch_device="cpu")
     return adapted.merge_and_unload().requires_grad_(True).eval()

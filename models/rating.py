@@ -40,8 +40,10 @@ class RatingModel(WholeTextModel):
         return self.config.level_names or [f"{level:g}" for level in self.config.levels or []]
 
     def label_axes(self) -> LabelAxes:
-        axes = (self.label_names(),)
-        return dict.fromkeys(("output.weight", "output.bias"), axes) if self.config.loss == "cross_entropy" else {}
+        levels = self.label_names()
+        if self.config.loss == "cross_entropy":
+            return dict.fromkeys(("output.weight", "output.bias"), (levels,))
+        return {"cuts": (levels[:-1],)} if self.config.loss == "ordinal" else {}  # a cut goes with the level below it
 
     def build_head(self) -> Head:
         config, levels = self.config, self.config.levels or []

@@ -117,6 +117,8 @@ class RetrievalModel(PathModel, SequenceModel):
             for each, labels in [(old_axes, old_paths), (axes, paths)]:
                 each |= {"lexicon.weights": (None, labels), "lexicon.log_counts": (labels,)}
         inherit(old_head, old_axes, head, axes)
+        if memory := getattr(old_head, "memory", None):
+            self.set_memory(memory)
         config.card = {key: value for key, value in (config.card or {}).items() if key != "scores"}  # of fewer labels
         self.name_outputs()
         self.forget()

@@ -8,6 +8,7 @@ from itertools import tee
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
+import torch
 from datasets import Dataset
 from torch import Tensor
 
@@ -74,6 +75,7 @@ class Task(ABC, Generic[ColumnsT]):
     tuning: ClassVar[Tuning] = Tuning()
     usual_label_columns: ClassVar[tuple[str, ...]] = ("label",)
     usual_group_columns: ClassVar[tuple[str, ...]] = ()
+    rehearsal_shape: ClassVar[tuple[int, ...]] = ()  # where features are sequences: the length of a rehearsed one
 
     @property
     def has_encoder(self) -> bool:
@@ -231,6 +233,24 @@ class Task(ABC, Generic[ColumnsT]):
         """
         return logits
 
+    def has_trained(self, config: Any) -> bool:
+        """Whether a model has learnt from rows, and so has something to forget."""
+        return True
+
+    def rehearsal_targets(self, model: Any, config: Any, logits: Tensor, generator: torch.Generator) -> list[Any]:
+        """The model's answers, drawn by their probabilities.
+
+        They are targets for a model with `config`, which may have more labels.
+        """
+        known = self.known_targets(model.config)
+        return [known[number] for number in drawn_classes(logits.softmax(1), generator)]
+
+    def keep_fitted(
+        self, old: Any, model: Any, train: Dataset, validation: Dataset | None, logits: Tensor | None
+    ) -> Tensor | None:
+        """In place of `finish`, after a rehearsal: carry over from the `old` model what that fitted on its own rows."""
+        return logits
+
     def predict_inputs(self, model: Any, inputs: Iterable[Any], **options: Any) -> Predictions:
         """What `headzoo predict` prints for these inputs."""
         return model.iter_predictions(inputs, **options)
@@ -267,6 +287,10 @@ class Task(ABC, Generic[ColumnsT]):
                 taken = {*prediction, *["truncated"] * model.may_truncate}
                 prediction = {f"input_{k}" if k in taken else k: cell for k, cell in kept.items()} | prediction
             yield prediction
+
+
+def drawn_classes(probabilities: Tensor, generator: torch.Generator) -> list[int]:
+    return torch.multinomial(probabilities, 1, generator=generator)[:, 0].tolist()
 
 
 def rarest_labels(rows: Sequence[Sequence[Any]], default: Any = None) -> list[Any]:

@@ -1,11 +1,12 @@
 """Fitting a `Lexicon`: ridge regression on the training rows, then its blend with the head on the validation rows."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from headzoo.models.base import HeadzooModel
 from headzoo.models.batching import in_chunks
@@ -22,50 +23,109 @@ SOLVER_CLASSES = 128  # solved at once; this bounds memory at rows x 128
 # A normal prior on the blend. It decides where validation rows are few, and stands alone where there are none.
 PRIOR_BLEND = (0.75, 0.9, -0.3)
 PRIOR_SPREAD = (0.25, 0.5, 0.5)
+Batches = list[tuple[Tensor, Tensor]]  # token ids, and the mask of the real ones
+Penalty = Callable[[Tensor], Tensor]  # the product of a quadratic penalty's matrix with a move of the weights
 
 
 def fit_lexicon(model: HeadzooModel, inputs: Sequence[str], labels: Tensor, classes: int) -> Lexicon:
     vocabulary = model.config.text_config.vocab_size
     batches = list(_token_batches(model, inputs))
+    tokens, in_rows = _common_tokens(inputs, batches, vocabulary)
+    tokens = tokens[: max(1, MAX_WEIGHTS // classes)]
+
+    lexicon = Lexicon(vocabulary, len(tokens), classes)
+    lexicon.slots[tokens] = torch.arange(1, len(tokens) + 1)
+    lexicon.idf[1:] = _idf(in_rows[tokens], len(labels))
+    counts = labels[labels >= 0].bincount(minlength=classes)
+    lexicon.log_counts.copy_((2 * counts).clamp(min=1).log())  # a class without rows counts as half a row
+    lexicon.blend.copy_(torch.tensor(PRIOR_BLEND))
+    _fit_weights(lexicon, batches, labels, lambda move: RIDGE_PENALTY * move)
+    return lexicon
+
+
+def widen_lexicon(
+    old: Lexicon, columns: list[int], model: HeadzooModel, inputs: Sequence[str], labels: Tensor, classes: int
+) -> Lexicon:
+    """The `old` one, whose classes go to these `columns`, with more rows. Classes that those lack stay as they are."""
+    batches = list(_token_batches(model, inputs))
+    tokens, in_rows = _common_tokens(inputs, batches, len(old.slots))
+    known, old_rows = len(old.idf), old.log_counts.exp().sum().item() / 2
+    tokens = tokens[old.slots[tokens] == 0][: max(0, MAX_WEIGHTS // classes - known)]
+
+    lexicon = Lexicon(len(old.slots), known - 1 + len(tokens), classes)
+    lexicon.slots.copy_(old.slots)
+    lexicon.slots[tokens] = torch.arange(known, known + len(tokens))
+    lexicon.idf.copy_(torch.cat([old.idf, _idf(in_rows[tokens], old_rows + len(labels))]))
+    lexicon.weights[:known, columns] = old.weights
+    doubled_counts = 2.0 * labels[labels >= 0].bincount(minlength=classes)
+    doubled_counts[columns] += old.log_counts.exp()
+    # The blend favours a rare class, to undo what its two parts both know. The head has learnt a new class as
+    # commoner than it is, so here that class counts as a typical one.
+    is_new = torch.ones(classes, dtype=torch.bool).index_fill(0, torch.tensor(columns), False)
+    typical = (old.log_counts.softmax(0) * old.log_counts).sum()
+    log_counts = doubled_counts.clamp(min=1).log()
+    lexicon.log_counts.copy_(torch.where(is_new, log_counts.clamp(min=typical), log_counts))
+    lexicon.blend.copy_(old.blend)
+    _fit_weights(lexicon, batches, labels, _penalty_of_old_rows(old.idf, old_rows, len(tokens)))
+    return lexicon
+
+
+def blend_terms(lexicon: Lexicon, model: HeadzooModel, inputs: Sequence[Any], logits: Tensor) -> Tensor:
+    """For inputs with these logits of the head: (rows, classes, the terms that `blend` weighs)."""
+    return lexicon.terms(logits, torch.cat([lexicon.scores(ids, real) for ids, real in _token_batches(model, inputs)]))
+
+
+def fit_blend(lexicon: Lexicon, model: HeadzooModel, inputs: Sequence[Any], labels: Tensor, logits: Tensor) -> Tensor:
+    """Set the factors that make the validation labels likeliest. Takes the head's logits; returns the blend."""
+    terms = blend_terms(lexicon, model, inputs, logits)
+    blend = fit_with_prior(lambda blend: len(labels) * cross_entropy(terms @ blend, labels), PRIOR_BLEND, PRIOR_SPREAD)
+    lexicon.blend.copy_(blend)
+    lexicon.blend[:2].clamp_(min=0)
+    return terms @ lexicon.blend
+
+
+def _penalty_of_old_rows(idf: Tensor, rows: float, new_slots: int) -> Penalty:
+    """What a move of the weights would cost on rows that are gone, as far as their IDF tells.
+
+    It gives each token's share of the rows, and so the mean and the variance of its entry in their unit vectors.
+    """
+    shares = (((1 + rows) / (idf - 1).exp() - 1) / rows).clamp(0, 1)
+    entries = idf / (shares * idf.square()).sum().sqrt().clamp(min=1e-9)
+    means, variances = (
+        pad(each, (0, new_slots))[:, None] for each in (shares * entries, shares * (1 - shares) * entries.square())
+    )
+    return lambda move: RIDGE_PENALTY * move + rows * (variances * move + means @ (means.T @ move))
+
+
+def _idf(in_rows: Tensor, rows: float) -> Tensor:
+    return ((1 + rows) / (1 + in_rows)).log() + 1
+
+
+def _common_tokens(inputs: Sequence[str], batches: Batches, vocabulary: int) -> tuple[Tensor, Tensor]:
+    """The tokens that may have weights, the commonest first; and for every token, the rows that have it."""
     in_rows = torch.zeros(vocabulary)
     for ids, real in batches:
         pairs = (torch.arange(len(ids))[:, None] * vocabulary + ids)[real].unique()
         in_rows += torch.bincount(pairs % vocabulary, minlength=vocabulary)
     token_rows = (row[mask].tolist() for ids, real in batches for row, mask in zip(ids, real, strict=True))
     common = torch.tensor(sorted(common_items(zip(inputs, token_rows, strict=True))), dtype=torch.long)
-    size = min(len(common), max(1, MAX_WEIGHTS // classes))
-    tokens = common[in_rows[common].argsort(descending=True, stable=True)[:size]]
+    return common[in_rows[common].argsort(descending=True, stable=True)], in_rows
 
-    lexicon = Lexicon(vocabulary, size, classes)
-    lexicon.slots[tokens] = torch.arange(1, size + 1)
-    lexicon.idf[1:] = ((1 + len(labels)) / (1 + in_rows[tokens])).log() + 1
-    counts = labels[labels >= 0].bincount(minlength=classes)
-    lexicon.log_counts.copy_((2 * counts).clamp(min=1).log())  # a class without rows counts as half a row
-    lexicon.blend.copy_(torch.tensor(PRIOR_BLEND))
+
+def _fit_weights(lexicon: Lexicon, batches: Batches, labels: Tensor, penalty: Penalty) -> None:
+    """Move the weights of the classes that have rows."""
     parts = []
     for ids, real in batches:
         slots, shares = lexicon.shares(ids, real)
-        places = torch.stack([real.nonzero()[:, 0], slots[real]])
-        parts.append(
-            torch.sparse_coo_tensor(places, shares[real], (len(ids), size + 1), check_invariants=False).coalesce()
-        )
+        places, size = torch.stack([real.nonzero()[:, 0], slots[real]]), (len(ids), len(lexicon.idf))
+        parts.append(torch.sparse_coo_tensor(places, shares[real], size, check_invariants=False).coalesce())
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
         rows = torch.cat(parts)
         matrix, transposed = rows.to_sparse_csr(), rows.T.to_sparse_csr()
-    for some in counts.nonzero()[:, 0].split(SOLVER_CLASSES):
-        lexicon.weights[:, some] = _ridge(matrix, transposed, label_shares(labels, some))
-    return lexicon
-
-
-def fit_blend(lexicon: Lexicon, model: HeadzooModel, inputs: Sequence[Any], labels: Tensor, logits: Tensor) -> Tensor:
-    """Set the factors that make the validation labels likeliest. Takes the head's logits; returns the blend."""
-    scores = torch.cat([lexicon.scores(ids, real) for ids, real in _token_batches(model, inputs)])
-    terms = lexicon.terms(logits, scores)
-    blend = fit_with_prior(lambda blend: len(labels) * cross_entropy(terms @ blend, labels), PRIOR_BLEND, PRIOR_SPREAD)
-    lexicon.blend.copy_(blend)
-    lexicon.blend[:2].clamp_(min=0)
-    return terms @ lexicon.blend
+    for some in labels[labels >= 0].unique().split(SOLVER_CLASSES):
+        errors = label_shares(labels, some) - matrix @ lexicon.weights[:, some]
+        lexicon.weights[:, some] += _ridge(matrix, transposed, errors, penalty)
 
 
 def _token_batches(model: HeadzooModel, inputs: Iterable[Any]) -> Iterator[tuple[Tensor, Tensor]]:
@@ -74,7 +134,7 @@ def _token_batches(model: HeadzooModel, inputs: Iterable[Any]) -> Iterator[tuple
         yield ids.int(), real
 
 
-def _ridge(matrix: Tensor, transposed: Tensor, targets: Tensor) -> Tensor:
+def _ridge(matrix: Tensor, transposed: Tensor, targets: Tensor, penalty: Penalty) -> Tensor:
     """Conjugate gradients on every column of `targets` at once; scikit-learn solves them one by one."""
     residual = transposed @ targets
     weights, direction = torch.zeros_like(residual), residual
@@ -83,7 +143,7 @@ def _ridge(matrix: Tensor, transposed: Tensor, targets: Tensor) -> Tensor:
     for _ in range(SOLVER_STEPS):
         if (error <= goal).all():
             break
-        image = transposed @ (matrix @ direction) + RIDGE_PENALTY * direction
+        image = transposed @ (matrix @ direction) + penalty(direction)
         step = error / (direction * image).sum(0).clamp(min=1e-30)
         weights += step * direction
         residual = residual - step * image

@@ -23,10 +23,14 @@ class RetrievalTask(PathTask):
     name = "retrieval"
     model_class = RetrievalModel
     predict_options = RetrievalOptions
+    rehearsal_shape = (1,)
     tuning = Tuning(warmup_rows_a_label=30, one_epoch_rows=20_000, min_epochs=1)
 
     def needs_examples(self, columns: PathColumns) -> bool:
         return columns.taxonomy_file is None
+
+    def has_trained(self, config: RetrievalConfig) -> bool:
+        return any(config.path_counts or [])
 
     def label_space(self, targets: Sequence[Paths], columns: PathColumns) -> dict[str, Any]:
         leaves, descriptions = self.read_labels(targets, columns)

@@ -1,10 +1,12 @@
-"""Tiny encoders and data. No test needs the network."""
+"""Tiny encoders and data. Only test_real_encoders.py needs the network."""
 
 import os
 import tempfile
 
 from loopback_hub import TOKEN, Hub
 
+REAL_ENVIRONMENT = dict(os.environ)
+os.environ["CUDA_VISIBLE_DEVICES"] = ""  # only test_devices.py uses a GPU
 # Before huggingface_hub reads them: no test can reach another host, or a stored login.
 HUB, HOME = Hub(), tempfile.TemporaryDirectory()
 os.environ |= {"HF_ENDPOINT": HUB.url, "HF_HOME": HOME.name, "NO_PROXY": "127.0.0.1", "HF_HUB_DISABLE_XET": "1"}

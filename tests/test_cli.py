@@ -55,6 +55,7 @@ def test_the_folder_remembers_its_columns(command, quick, sample, tmp_path):
     columns = {"text_columns": "body", "label_columns": "topic", "label_separator": "|"}
     _, [scores], _ = command("train", "hierarchy", train_file=file, test_file=file, **columns, **quick)
     folder = quick["output_dir"]
+    assert scores["test"].pop("overlap_rows") == 135 - 14  # all but the validation rows
     assert command("evaluate", folder, test_file=file)[1] == [scores["test"]]
     assert command("predict", folder, input_file=file)[1] == AutoModel.from_pretrained(folder).predict(sample.text)
     levels = {"label_columns": ["l1", "l2", "l3"], "label_separator": ""}
@@ -88,7 +89,7 @@ def test_flags_override_a_recipe_and_drop_its_keys_that_no_longer_apply(command,
         ({"per_device_train_batch_size": 0}, "must be above 0"),
         ({"metric_for_best_model": "f1"}, "must be one of loss, ece, path_accuracy"),
         ({"validation_fraction": 0, "eval_steps": 5}, "no validation rows"),
-        ({"eval_strategy": "epoch", "save_strategy": "steps"}, "strategy to match"),
+        ({"eval_strategy": "epoch", "save_strategy": "steps", "metric_for_best_model": "loss"}, "strategy to match"),
         ({"train_file": TEST_FILE, "validation_file": TEST_FILE, "validation_fraction": 0.1}, "does not apply"),
         ({"train_file": "absent.csv"}, "absent.csv: no such file"),
         ({"train_file": ""}, "no file is named"),

@@ -7,10 +7,11 @@ import torch
 from tiny import PATHS, TEXTS, VOCABULARY, batch_of, save_encoder, tiny_model
 from transformers import AutoModel, T5Config
 
-from headzoo.models import attention
+from headzoo.models import attention, packed
 from headzoo.models.batching import drop_tokens
 from headzoo.models.encoder import PADDING_FREE_FAMILIES, encoder_precision
 from headzoo.models.hierarchy import HierarchyModel
+from headzoo.models.packed import fixed_weights
 
 LENGTHS = [5, 70, 1, 32, 33, 128, 12]
 
@@ -88,7 +89,20 @@ def test_packed_weights_equal_autocast_and_follow_any_change(family, tmp_path):
     layer.weight.data[3, 5] += 20  # which leaves the tensor's version as it was
     after = model.embed(TEXTS)
     assert (after - before).abs().max() > 0.3
-    torch.testing.assert_close(after, model.forward_features(**batch_of(model, TEXTS)), atol=0.05, rtol=0)
+    # Each packed layer against its exact product on the same rounded numbers: all that may differ is the last bit.
+    linears = [part for part in model.encoder.modules() if isinstance(part, torch.nn.Linear)]
+    with torch.no_grad(), fixed_weights(model.encoder, model.device), torch.autocast("cpu", torch.bfloat16):
+        for linear in linears:
+            values = torch.randn(7, linear.in_features)
+            rounded = [
+                None if each is None else each.bfloat16().double() for each in (values, linear.weight, linear.bias)
+            ]
+            torch.testing.assert_close(
+                linear(values).double(), torch.nn.functional.linear(*rounded), atol=1e-4, rtol=2**-7
+            )
+    assert all(linear in packed._kept for linear in linears) == torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    under_autocast = model.forward_features(**batch_of(model, TEXTS))
+    assert (after - under_autocast).norm() < 0.02 * (after - before).norm()
     assert torch.equal(copy.deepcopy(model).embed(TEXTS), after)
     model(**batch_of(model, TEXTS), labels=torch.arange(5)).loss.backward()
     assert layer.weight.grad.any()
@@ -168,11 +182,14 @@ def test_dropout_options_reach_each_family(family, hidden, attending, tmp_path):
     assert not torch.allclose(model.forward_features(**batch), model.forward_features(**batch))
 
 
-@pytest.mark.parametrize(("family", "limit"), [("bert", 130), ("roberta", 128), ("mpnet", 128)])
-def test_texts_are_cut_at_the_encoders_last_position(family, limit, tmp_path):
-    folder = save_encoder(tmp_path, family)
+@pytest.mark.parametrize(
+    ("family", "limit"),
+    [("bert", 130), *((name, 128) for name in ("roberta", "mpnet", "xlm-roberta-xl", "data2vec-text", "camembert"))],
+)
+def test_a_window_ends_at_the_encoders_last_position(family, limit, tmp_path):
+    folder = save_encoder(tmp_path, family, **{"pad_token_id": 1} if limit == 128 else {})
     model = tiny_model(folder)
-    assert len(model.preprocess(["card " * 500])["input_ids"][0]) == limit
+    assert model.config.max_seq_length == limit
     assert model.predict("card " * 500)["path"] in PATHS
     with pytest.raises(ValueError, match=f"at most {limit} tokens"):
         tiny_model(folder, max_seq_length=limit + 1)

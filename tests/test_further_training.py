@@ -70,7 +70,7 @@ def test_going_on_keeps_all_that_was_learnt_and_adds_labels(task, folders, quick
     still = quick | {"model_name_or_path": folders[task], "validation_fraction": 0, "max_steps": 1, "warmup_steps": 1}
     # The only step is that of the warm-up, whose rate is 0.
     old, same = AutoModel.from_pretrained(folders[task]), headzoo.train(task, **still)
-    kept = {name: value for name, value in old.state_dict().items() if "lexicon" not in name}
+    kept = {name: value for name, value in old.state_dict().items() if not {"lexicon", "memory"} & {*name.split(".")}}
     torch.testing.assert_close({name: same.state_dict()[name] for name in kept}, kept, atol=0, rtol=0)
 
     wider = headzoo.train(task, pd.DataFrame(NEW_ROWS[task]), overwrite_output_dir=True, **still)

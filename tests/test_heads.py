@@ -2,13 +2,14 @@
 
 import random
 
+import numpy as np
 import pytest
 import torch
+from scipy.special import expit
 from tiny import HEADS, PATHS, TEXTS, tiny_model
-from torch.nn.functional import cross_entropy, normalize, one_hot
+from torch.nn.functional import cross_entropy, one_hot
 from transformers import BertConfig
 
-from headzoo.models import tree_head
 from headzoo.models.hierarchy import HierarchyConfig, HierarchyModel
 from headzoo.models.level_heads import mlp
 from headzoo.models.taxonomy import STOP, Taxonomy
@@ -30,18 +31,29 @@ def route(path, paths):
 
 
 def tree_score(head, features, nodes):
-    text = normalize(normalize(features, dim=0) - head.center, dim=0)
-    query = tree_head.NAME_SCALE * head.name_weight[0] * (text + tree_head.QUERY_SCALE * text @ head.query)
-    state, name, total = None, torch.zeros_like(text), 0
+    """In NumPy, with the GRU written out and the scales as numbers: saved weights depend on every one of them."""
+    weights = {name: value.double().numpy() for name, value in head.state_dict().items()}
+
+    def unit(vector):
+        return vector / np.linalg.norm(vector)
+
+    def gru(inputs, state):
+        reset_in, update_in, new_in = np.split(weights["gru.weight_ih"] @ inputs + weights["gru.bias_ih"], 3)
+        reset_own, update_own, new_own = np.split(weights["gru.weight_hh"] @ state + weights["gru.bias_hh"], 3)
+        update = expit(update_in + update_own)
+        return (1 - update) * np.tanh(new_in + expit(reset_in + reset_own) * new_own) + update * state
+
+    text = unit(unit(features.double().numpy()) - weights["center"])
+    query = 8 * weights["name_weight"][0] * (text + 0.3 * text @ weights["query"])
+    seen = weights["text_input.weight"] @ text * len(text) ** 0.5 + weights["text_input.bias"]
+    state, name, total = np.zeros(len(seen)), np.zeros(len(text)), 0
     for node in nodes:
         number = head.taxonomy.nodes.index(node)
-        state = head.gru(
-            head.text_input(text * len(text) ** 0.5) + head.name_input(tree_head.GRU_NAME_SCALE * name), state
-        )
-        name = head.names[number]
-        total += query @ name + tree_head.NODE_SCALE * text @ head.node_vectors[number]
-        total += state @ head.state_output[number] + head.node_bias[number]
-    return total
+        state = gru(seen + weights["name_input.weight"] @ (4 * name) + weights["name_input.bias"], state)
+        name = weights["names"][number]
+        total += query @ name + 5 * text @ weights["node_vectors"][number]
+        total += state @ weights["state_output"][number] + weights["node_bias"][number]
+    return torch.tensor(total)
 
 
 def level_logits(head, features, nodes):

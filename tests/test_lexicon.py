@@ -34,6 +34,7 @@ def test_scores_equal_tfidf_and_ridge_of_scikit_learn(tokens, encoder, rows, mon
 
     ids = model.preprocess(texts)["input_ids"]
     in_rows = {token: sum(token in row for row in ids) for token in sorted({token for row in ids for token in row})}
+    in_rows = {token: count for token, count in in_rows.items() if count >= 3}
     vocabulary = sorted(in_rows, key=in_rows.get, reverse=True)[:tokens]
     tfidf = TfidfVectorizer(analyzer=list, lowercase=False, sublinear_tf=True, vocabulary=vocabulary).fit(ids)
     ridge = Ridge(fit_intercept=False).fit(tfidf.transform(ids).toarray(), torch.eye(len(PATHS))[labels])

@@ -80,9 +80,9 @@ def test_a_folder_without_its_tokenizer_is_refused(encoder, tmp_path):
 def test_a_newer_format_is_refused(encoder, tmp_path):
     tiny_model(encoder).save_pretrained(tmp_path)
     config = json.loads((tmp_path / "config.json").read_text())
-    assert config["format_version"] == 1
-    (tmp_path / "config.json").write_text(json.dumps(config | {"format_version": 2}))
-    with pytest.raises(ValueError, match=r"format version 2.*upgrade headzoo"):
+    assert config["format_version"] == 2
+    (tmp_path / "config.json").write_text(json.dumps(config | {"format_version": 3}))
+    with pytest.raises(ValueError, match=r"format version 3.*upgrade headzoo"):
         AutoModel.from_pretrained(tmp_path)
 
 

@@ -149,15 +149,15 @@ def test_a_word_sees_its_window_and_nothing_of_the_next_sentence(window):
 
 @pytest.mark.parametrize("group", ["lemma", "gazetteer"])
 def test_a_word_list_carries_over_to_words_that_training_never_saw(group, tmp_path):
-    rows = pd.DataFrame({"tokens": [["in", "rio", "alto"], ["in", "rio", "now"]] * 9})
-    rows["tags"] = [["O", "B-LOC", "I-LOC"], ["O", "O", "O"]] * 9
+    rows = pd.DataFrame({"tokens": [["in", "rio", word, str(n)] for n in range(9) for word in ("alto", "now")]})
+    rows["tags"] = [["O", "B-LOC", "I-LOC", "O"], ["O"] * 4] * 9
     listed = {"lemma": "alto\talta\n", "gazetteer": "Rio Alto\tLOC\nrio alta\tLOC\n"}[group]
     (file := tmp_path / "list.txt").write_text(listed)
     options = {f"{group}_file": file, "feature_groups": [group], "validation_fraction": 0}
     headzoo.train("ner_features", rows, output_dir=tmp_path / "out", **options)
     file.unlink()
     model = AutoModel.from_pretrained(tmp_path / "out")
-    assert [found(row) for row in model.predict(["in Rio Alta", "in rio now"])] == [[("Rio Alta", "LOC")], []]
+    assert [found(row) for row in model.predict(["in Rio Alta 3", "in rio now 3"])] == [[("Rio Alta", "LOC")], []]
     assert {path.suffix for path in (tmp_path / "out").iterdir()} == {".json", ".safetensors", ".yaml", ".py", ".md"}
 
 

@@ -127,7 +127,7 @@ def split(text, rows=()):
 def test_raw_text_is_split_as_the_training_rows_were():
     text = "Sr. Ruiz-Gallo's EE.UU. paid 1.500,5, (twice)."
     assert " ".join(split(text)) == "Sr . Ruiz - Gallo ' s EE . UU . paid 1 . 500 , 5 , ( twice ) ."
-    rows = ["Sr. Paz-Vega 's d'or , a , b EE.UU. 2.000,25 ."]
+    rows = [f"Sr. Paz-Vega 's d'or , a , {word} EE.UU. 2.000,25 ." for word in "bcd"]
     assert " ".join(split(text, rows)) == "Sr. Ruiz-Gallo 's EE.UU. paid 1.500,5 , ( twice ) ."
 
 

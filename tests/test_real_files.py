@@ -184,7 +184,9 @@ def test_ids_are_carried_into_csv_where_a_formula_stays_text(folders, command, t
 def test_the_summary_counts_what_was_read(command, quick, tmp_path):
     rows = [["text", "label"], *([f"card {n}", "A"] for n in range(6)), ["CARD  0", "B"], ["no " * 200, "B"], ["x", ""]]
     train, test = save(tmp_path / "a.csv", rows), save(tmp_path / "b.csv", rows[:3])
-    err = command("train", "hierarchy", train_file=train, test_file=test, validation_fraction=0, **quick)[2]
+    err = command(
+        "train", "hierarchy", train_file=train, test_file=test, validation_fraction=0, max_seq_length=130, **quick
+    )[2]
     for line in (
         "left out 1 rows that have no label (line 10)",
         "Rows: 8 train, 0 validation, 2 test",

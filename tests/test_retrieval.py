@@ -144,8 +144,8 @@ def test_a_training_step_encodes_few_of_many_labels(encoder, monkeypatch):
     model, rows = retrieval_model(encoder, paths, labels_per_step=16).train(), []
     batch = batch_of(model, ["my card"]) | {"labels": torch.tensor([3])}
     model(**batch).loss.backward()
-    encode = model._encode
-    monkeypatch.setattr(model, "_encode", lambda ids, real: rows.append(len(ids)) or encode(ids, real))
+    encode = model.pooled_vectors
+    monkeypatch.setattr(model, "pooled_vectors", lambda ids, real: rows.append(len(ids)) or encode(ids, real))
     model(**batch).loss.backward()
     assert sum(rows) == 16 + 1
 

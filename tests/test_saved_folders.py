@@ -12,6 +12,12 @@ from headzoo.tasks import TASKS
 FOLDERS = sorted(Path(__file__).parent.glob("saved/*/*/"))
 
 
+def cut_mark(model, value):
+    """Format 1 cut long inputs, and did not say so."""
+    tokens = model.tokenizer(*[value] if isinstance(value, str) else value)["input_ids"]
+    return {"truncated": True} if len(tokens) > model.config.max_seq_length else {}
+
+
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: f"{folder.parent.name}-{folder.name}")
 def test_a_saved_folder_predicts_as_it_did(folder):
     options = {"precision": "fp32"} if (folder / "tokenizer.json").exists() else {}
@@ -19,6 +25,8 @@ def test_a_saved_folder_predicts_as_it_did(folder):
     assert not any(report.values())
     cases = json.loads((folder / "expected.json").read_text())
     inputs, expected = zip(*(cases.items() if isinstance(cases, dict) else cases), strict=True)
+    if model.config.format_version == 1 and model.may_truncate:
+        expected = [answer | cut_mark(model, value) for value, answer in zip(inputs, expected, strict=True)]
     assert model.predict(inputs) == close_to(list(expected))
 
 

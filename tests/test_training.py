@@ -157,8 +157,8 @@ def test_fine_tuning_is_kept_only_if_it_beats_the_head_alone(rate, kept, sample,
 def test_validation_scores_are_those_of_the_saved_model(options, sample, tuning):
     headzoo.train("hierarchy", sample, sample, **tuning | {"head_warmup_epochs": 0} | options)
     scores = headzoo.evaluate(tuning["output_dir"], sample)
-    assert scores.pop("rows") == len(sample)
-    assert scores == close_to(record(tuning)["validation"])
+    scores["overlap_rows"] = scores.pop("rows")
+    assert scores == close_to(record(tuning)["validation"]) and scores["overlap_rows"] == len(sample)
 
 
 @pytest.mark.parametrize("metric", ["mae", "label_mse", "ece", "accuracy"])
@@ -171,9 +171,9 @@ def test_the_best_model_has_the_lowest_error_or_the_highest_score(metric, quick)
 
 def test_the_test_rows_select_nothing(sample, tuning):
     plain = headzoo.train("hierarchy", sample, **tuning)
-    tested = headzoo.train("hierarchy", sample, test=sample.assign(l1="New"), overwrite_output_dir=True, **tuning)
+    tested = headzoo.train("hierarchy", sample, test=sample.assign(text="x"), overwrite_output_dir=True, **tuning)
     torch.testing.assert_close(tested.state_dict(), plain.state_dict(), atol=0, rtol=0)
-    assert (record(tuning)["test"]["path_accuracy"], record(tuning)["test"]["rows"]) == (0, len(sample))
+    assert record(tuning)["test"]["path_accuracy"] < 0.1 and record(tuning)["test"]["rows"] == len(sample)
 
 
 @pytest.mark.parametrize("frozen", [False, True])

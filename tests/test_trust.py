@@ -13,6 +13,7 @@ from transformers import AutoModel
 import headzoo
 from headzoo.findings import BINS, Findings
 from headzoo.report import report_page
+from headzoo.rows import read_labelled
 from headzoo.tasks import TASKS
 from headzoo.tasks.fitting import fit_temperature
 
@@ -56,8 +57,27 @@ def test_calibration_error_equals_scikit_learns_curve(encoder):
 
 
 @pytest.mark.parametrize("task", ["hierarchy", "retrieval", "ner", "ner_features"])
-def test_training_fits_and_stores_a_temperature(task, folders):
-    assert AutoModel.from_pretrained(folders[task]).config.temperature != 1
+def test_the_stored_temperature_is_the_best_on_the_validation_rows(task, quick):
+    """By brute force, through the saved folder: the log loss of "this answer is right", plus the prior."""
+    held = TASKS[task].sample_file("test")
+    options = quick | {"precision": "fp32", "num_train_epochs": 3, "head_learning_rate": 0.05}
+    if task == "ner":
+        options |= {"freeze_encoder": False, "freeze_embeddings": False, "learning_rate": 0.01, "num_train_epochs": 8}
+    options = options if TASKS[task].has_encoder else {"output_dir": quick["output_dir"]}
+    headzoo.train(task, TASKS[task].sample_file("train"), held, **options)
+    model = AutoModel.from_pretrained(quick["output_dir"])
+    stored, columns = model.config.temperature, TASKS[task].columns_class()
+    rows = read_labelled(TASKS[task], TASKS[task].open(held, "held", columns), columns)
+
+    def cost(temperature):
+        model.config.temperature = temperature
+        pairs = zip(model.predict(rows["input"][:]), rows["target"][:], strict=True)
+        answers = [each for pair in pairs for each in TASKS[task].verdicts(model.config, *pair) if each.given]
+        chances = [each.score if each.right else 1 - each.score for each in answers]
+        return -np.log(np.maximum(chances, 1e-6)).sum() + 2 * np.log(temperature) ** 2
+
+    costs = [cost(temperature) for temperature in np.geomspace(0.2, 10, 25)]
+    assert cost(stored) < min(min(costs) + 0.02, cost(1.0) - 0.02)
 
 
 @pytest.mark.parametrize("least", [0.05, 0.3, 0.5, 0.9])
@@ -72,7 +92,9 @@ def test_a_tree_answers_with_the_deepest_node_that_is_sure_enough(least, encoder
         }
         deepest = max((node for node in nodes if totals[node] >= least), key=lambda node: (len(node), totals[node]))
         assert (answer["path"], answer["unsure"], answer["best"]["path"]) == (list(deepest), not deepest, every["path"])
-        assert answer["score"] == pytest.approx(totals[deepest], abs=1e-5)
+        likeliest = max(total for node, total in totals.items() if node)
+        assert answer["score"] == pytest.approx(totals[deepest] if deepest else likeliest, abs=1e-5)
+        assert (answer["score"] < least) == answer["unsure"]
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -109,7 +131,7 @@ def test_each_run_leaves_a_whole_page_in_which_user_text_stays_text(task, folder
 
     rows = sample_frame(task)[:4]
     for column in {"text", "sentence1", "l1", "label"} & set(rows):
-        rows[column] = ATTACK
+        rows.loc[1:, column] = ATTACK  # one row keeps a label that the model knows
     if "tokens" in rows:
         rows["tokens"] = [[ATTACK] * len(words) for words in rows.tokens]
     headzoo.evaluate(folders[task], rows, report=tmp_path / "page.html")

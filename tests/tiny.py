@@ -89,9 +89,14 @@ def close_to(value, tolerance=1e-4):
     return pytest.approx(value, abs=tolerance) if isinstance(value, float) else value
 
 
+def environment(**variables):
+    """This process's, with these changes. None removes a variable."""
+    changed = os.environ | {"OMP_NUM_THREADS": None} | variables
+    return {name: value for name, value in changed.items() if value is not None}
+
+
 def run_process(*words, cwd, **variables):
-    environment = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"} | variables
-    done = subprocess.run(list(map(str, words)), cwd=cwd, env=environment, capture_output=True, text=True, check=False)
+    done = subprocess.run(list(map(str, words)), cwd=cwd, env=environment(**variables), capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]
     return done.stdout
 

@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -20,7 +21,7 @@ from headzoo.tasks.base import THRESHOLD_HELP, RankOptions, Task, Verdict, rares
 from headzoo.tasks.fitting import fit_temperature
 from headzoo.tasks.hierarchy.paths import PathColumns, names_level_columns, path_columns, read_paths
 from headzoo.tasks.hierarchy.taxonomy_file import MAX_LABELS, read_taxonomy
-from headzoo.tasks.lexicon import fit_blend, fit_lexicon
+from headzoo.tasks.lexicon import blend_terms, fit_blend, fit_lexicon, widen_lexicon
 
 log = logging.getLogger(__name__)
 Paths = list[list[str]]  # a target: the row's paths, of which there is often one
@@ -137,9 +138,7 @@ class PathTask(Task[PathColumns]):
     ) -> Tensor | None:
         config = model.config
 
-        def labels(rows: Dataset) -> Tensor:
-            return model.collate([{"labels": row} for row in self.encode_targets(config, rows["target"][:])])["labels"]
-
+        labels = partial(self._labels, model)
         if config.lexicon and getattr(config, "head", "tree") == "tree":
             log.info("Fitting the lexicon")
             lexicon = fit_lexicon(model, train["input"], labels(train), len(config.paths or []))
@@ -153,6 +152,26 @@ class PathTask(Task[PathColumns]):
             config.threshold = tune_threshold(logits, labels(validation))
             log.info("A path is given if it has %.2f of the best path's score", config.threshold)
         return logits
+
+    def keep_fitted(
+        self, old: PathModel, model: PathModel, train: Dataset, validation: Dataset | None, logits: Tensor | None
+    ) -> Tensor | None:
+        config, before = model.config, old.config
+        config.temperature, config.threshold = before.temperature, before.threshold or config.threshold
+        if not (config.lexicon and (known := getattr(old.head, "lexicon", None))):
+            return logits
+        numbers = {path_key(path): number for number, path in enumerate(config.paths or [])}
+        columns = [numbers[path_key(path)] for path in before.paths or []]
+        lexicon = widen_lexicon(known, columns, model, train["input"], self._labels(model, train), len(numbers))
+        if validation is not None and logits is not None:
+            logits = blend_terms(lexicon, model, validation["input"][:], logits) @ lexicon.blend
+        model.set_lexicon(lexicon)
+        return logits
+
+    def _labels(self, model: PathModel, rows: Dataset) -> Tensor:
+        return model.collate([{"labels": row} for row in self.encode_targets(model.config, rows["target"][:])])[
+            "labels"
+        ]
 
 
 def tune_threshold(logits: Tensor, labels: Tensor) -> float:

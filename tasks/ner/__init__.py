@@ -1,10 +1,11 @@
 """Named entities: runs of words that have a type."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
+import torch
 from datasets import Dataset
 from torch import Tensor
 
@@ -17,6 +18,7 @@ from headzoo.tables import Row, Source, Table
 from headzoo.tasks.base import CONTEXT_HELP
 from headzoo.tasks.ner.base import EntityTask
 from headzoo.tasks.ner.conll import DOCUMENT
+from headzoo.tasks.ner.labels import tagged_entities
 
 AROUND = "\0around"  # a key that no file has
 
@@ -31,6 +33,7 @@ class NerTask(EntityTask[NerColumns]):
     model_class = NerModel
     columns_class = NerColumns
     tuning = Tuning(warmup_rows=0, one_epoch_rows=100_000, rate=3e-4, head_rate=3e-3, freeze_embeddings=True)
+    rehearsal_shape = (16,)  # words: about a sentence's, so that the new rows have no more say than they should
 
     def open(self, source: Source, name: str, columns: NerColumns) -> Table:
         table = super().open(source, name, columns)
@@ -58,6 +61,26 @@ class NerTask(EntityTask[NerColumns]):
             passages = [Passage.of(value, model.config) for value in validation["input"][:]]
             self.calibrate(model.config, lambda: model.decode(passages, logits), validation)
         return logits
+
+    def rehearsal_targets(self, model: NerModel, config: Any, logits: Tensor, generator: torch.Generator) -> list[Any]:
+        """The likeliest tags, on words that only hold their places."""
+        words = ["a"] * logits.shape[1]
+        return [
+            {"text": None, "words": words, "entities": tagged_entities(words, prediction["tags"])}
+            for prediction in model.decode([words] * len(logits), logits)
+        ]
+
+    def keep_fitted(
+        self, old: NerModel, model: NerModel, train: Dataset, validation: Dataset | None, logits: Tensor | None
+    ) -> Tensor | None:
+        model.config.temperature = old.config.temperature
+        return logits
+
+    def wider_space(self, config: Any, targets: Sequence[Any], columns: NerColumns) -> dict[str, Any]:
+        """Raw text is still split into the words that the model learnt from."""
+        space = super().wider_space(config, targets, columns)
+        rules = {name: sorted({*space[name], *(getattr(config, name) or [])}) for name in ("word_joints", "kept_words")}
+        return space | rules | {"by_sentence": config.by_sentence}
 
     def in_sequence(self, rows: Dataset, columns: NerColumns) -> bool:
         return columns.context_sentences > 0

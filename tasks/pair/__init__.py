@@ -158,6 +158,25 @@ class PairTask(Task[PairColumns]):
         log.info("Thresholds: %s", ", ".join(f"{name} {threshold:.3f}" for name, threshold in pairs))
         return logits
 
+    def keep_fitted(
+        self, old: PairModel, model: PairModel, train: Dataset, validation: Dataset | None, logits: Tensor | None
+    ) -> Tensor | None:
+        """A new class gets the mean threshold."""
+        config, before = model.config, old.config
+        old_keys, keys = (list(map(name_key, each.label_names())) for each in (old, model))
+        counts = Counter(dict(zip(old_keys, before.class_counts or [], strict=True)))
+        counts.update(self.strata(train["target"][:]))
+        config.class_counts = [counts[key] for key in keys]
+        if before.thresholds:
+            known = dict(zip(old_keys, before.thresholds, strict=True))
+            thresholds = [known.get(key, 1 / len(known)) for key in keys]
+            config.thresholds = [threshold / sum(thresholds) for threshold in thresholds]
+        return logits
+
+    def wider_space(self, config: PairConfig, targets: Sequence[str], columns: PairColumns) -> dict[str, Any]:
+        """A few rows picked from running text do not show that they are that."""
+        return super().wider_space(config, targets, columns) | ({"running_text": True} if config.running_text else {})
+
     def predict_texts(self, model: PairModel, texts: Sequence[str], **options: Any) -> Predictions:
         if len(texts) == 1:
             return model.predict(texts[0], **options)

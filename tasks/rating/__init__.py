@@ -18,7 +18,7 @@ from headzoo.files import file_type
 from headzoo.models.names import name_key
 from headzoo.models.rating import RatingConfig, RatingModel
 from headzoo.tables import GRIDS, Row, Source, Table
-from headzoo.tasks.base import Task, Verdict
+from headzoo.tasks.base import Task, Verdict, drawn_classes
 from headzoo.tasks.rating.calibration import calibrate
 from headzoo.tasks.rating.scale import (
     RatingColumns,
@@ -111,6 +111,14 @@ class RatingTask(Task[RatingColumns]):
         levels = config.levels or []
         label = (config.level_names or levels)[nearest_levels([target], levels)[0]]
         return {"rating": min(max(target, levels[0]), levels[-1]), "label": label}
+
+    def rehearsal_targets(
+        self, model: RatingModel, config: Any, logits: Tensor, generator: torch.Generator
+    ) -> list[float]:
+        levels = model.config.levels or []
+        if model.config.level_names and config.level_names:  # a new word moves those above it
+            levels = [read_rating(word, config.level_names) for word in model.config.level_names]
+        return [float(levels[number]) for number in drawn_classes(model.head.chances(logits), generator)]
 
     def finish(
         self, model: RatingModel, train: Dataset, validation: Dataset | None, logits: Tensor | None

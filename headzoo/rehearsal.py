@@ -1,0 +1,149 @@
+"""Going on from a trained model with rows that would make it forget: few rows, or rows that lack its labels.
+
+The encoder then stays as it is, and so do the old labels' weights. The rest of the head trains on the new rows, among
+vectors that are drawn from the old model's `Memory` and labelled by the old model.
+"""
+
+import copy
+import logging
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+from datasets import Dataset
+from torch import Tensor
+
+from headzoo.errors import UserError, as_user_error
+from headzoo.models.base import HeadzooModel
+from headzoo.models.inheritance import inherit
+from headzoo.models.memory import Memory
+from headzoo.options import Settings
+from headzoo.splits import Splits
+from headzoo.tasks.base import Task
+from headzoo.trainer_flags import OF_THE_ENCODER
+
+log = logging.getLogger(__name__)
+DRAWN_ROWS, MOST_DRAWN_ROWS = 3000, 15_000
+MIN_NEW_SHARE = 0.05  # of what the head trains on; above this, the new rows get their share of all rows so far
+MAX_MISSING_SHARE = 0.1  # of the old rows, those whose label the new rows may lack for plain fine-tuning
+FEW_ROWS = 200
+FINE_TUNING_OPTIONS = ("freeze_embeddings", "freeze_layers", "head_warmup_epochs")
+FINE_TUNING_ARGUMENTS = ("learning_rate", "train_sampling_strategy", *OF_THE_ENCODER)
+ADVICE = "Add the old rows to --train_file or, if the old labels may be forgotten, add --keep_old_labels false."
+
+
+class Rehearsal:
+    def __init__(self, task: Task[Any], old: HeadzooModel, memory: Memory, config: Any, new_rows: int) -> None:
+        """`config` is the new model's."""
+        self.task, self.old, self.memory = task, old, memory
+        self.old_rows = float(memory.rows.sum())
+        old_for_each_new = min(self.old_rows / new_rows, 1 / MIN_NEW_SHARE - 1)
+        self.repeats = max(1, round(DRAWN_ROWS / old_for_each_new / new_rows))  # of each new row
+        drawn_rows = min(MOST_DRAWN_ROWS, math.ceil(self.repeats * new_rows * old_for_each_new))
+        self.size = drawn_rows + self.repeats * new_rows
+
+        generator, shape = torch.Generator().manual_seed(0), (drawn_rows, *task.rehearsal_shape)
+        self.features = memory.draw(math.prod(shape), generator).view(*shape, -1)
+        self.targets: list[Any] = []
+        with torch.no_grad():
+            for some in self.features.split(256):
+                self.targets += task.rehearsal_targets(old, config, old.head(some).logits, generator)
+
+    def among_old(self, features: list[Tensor], targets: list[Any]) -> tuple[list[Tensor], list[Any]]:
+        """The features and the targets that the head trains on, given those of the new rows."""
+        return [*features * self.repeats, *self.features], [*targets * self.repeats, *self.targets]
+
+    def unscored_labels(self, rows: Dataset) -> int:
+        """How many of the old model's labels these rows lack, so that their scores say nothing about them."""
+        known = self.task.class_counts(self.task.known_targets(self.old.config))
+        return len(known.keys() - self.task.class_counts(rows["target"][:]).keys())
+
+    @contextmanager
+    def only_new_weights(self, model: HeadzooModel, targets: Sequence[Any]) -> Iterator[None]:
+        """Inside, the head's other weights get no gradient."""
+        masks = self._free_weights(model, targets)
+        with ExitStack() as hooks:
+            for name, weight in model.head.named_parameters():
+                weight.requires_grad_(bool(masks[name].any()))
+                if weight.requires_grad:
+                    hooks.enter_context(weight.register_hook(masks[name].mul))
+            yield
+
+    @torch.no_grad()
+    def _free_weights(self, model: HeadzooModel, targets: Sequence[Any]) -> dict[str, Tensor]:
+        """Those that the old head has no value for or, if no label is new, those of the labels that the rows have."""
+        labels = model.collate([{"labels": row} for row in self.task.encode_targets(model.config, targets)])["labels"]
+        marked, old_axes = copy.deepcopy(model.head), self.old.label_axes()
+        for weight in marked.parameters():
+            weight.fill_(torch.nan)
+        if not labels.is_floating_point():  # the levels of a scale share their weights, so all of those are free
+            if not _adds_labels(self.old, model):
+                names = model.output_names()
+                present = {names[number] for number in labels[labels >= 0].tolist()}
+                old_axes = {name: tuple(_without(axis, present) for axis in axes) for name, axes in old_axes.items()}
+            inherit(self.old.head, old_axes, marked, model.label_axes())
+        return {name: weight.isnan() for name, weight in marked.named_parameters()}
+
+
+def _adds_labels(old: HeadzooModel, model: HeadzooModel) -> bool:
+    return len(model.label_names()) > len(old.label_names())
+
+
+def _without(labels: Sequence[Any] | None, names: set[str]) -> list[Any] | None:
+    """The labels of an axis, with those that have these names replaced by one that no model has."""
+    if labels is None:
+        return None
+    return [
+        "" if (each if isinstance(each, str) else " > ".join(filter(None, each))) in names else each for each in labels
+    ]
+
+
+def plan_rehearsal(
+    settings: Settings, splits: Splits, old: HeadzooModel | None, model: HeadzooModel
+) -> Rehearsal | None:
+    """None where plain training will do. Otherwise the settings are changed to freeze the encoder."""
+    task, run, targets = settings.task, settings.run, splits.train["target"][:]
+    if old is None or type(old) is not type(model):
+        if run.keep_old_labels:
+            raise UserError(f"--keep_old_labels does not apply: --model_name_or_path is no trained {task.name} model")
+        return None
+    if run.keep_old_labels is False or not task.has_trained(old.config):
+        return None
+    rehearsal, old_targets = None, task.known_targets(old.config)
+    old_rows = (old.config.card or {}).get("settings", {}).get("training rows", 0)
+    if old.memory:
+        old.before_batches()
+        with as_user_error():
+            rehearsal = Rehearsal(task, old, old.memory, model.config, len(targets))
+        old_targets, old_rows = rehearsal.targets, rehearsal.old_rows
+    is_few = _adds_labels(old, model) and len(targets) < min(FEW_ROWS, old_rows / 2)
+    if not (run.keep_old_labels or is_few or _missing_share(task, old_targets, targets) > MAX_MISSING_SHARE):
+        return None
+    if rehearsal is None:
+        raise UserError(
+            f"{splits.name}: these rows alone would make {run.model_name_or_path} forget its labels, and it holds no "
+            f"summary of its old rows to rehearse. {ADVICE}"
+        )
+    _freeze_encoder(settings)
+    log.info("Keeping the old labels: the encoder stays as it is. To fine-tune it, add the old rows to --train_file.")
+    return rehearsal
+
+
+def _missing_share(task: Task[Any], old_targets: Sequence[Any], targets: Sequence[Any]) -> float:
+    strata = task.strata([*targets, *old_targets])
+    present = {*strata[: len(targets)], ""}  # a row without entities has no label to miss
+    old = strata[len(targets) :]
+    return sum(stratum not in present for stratum in old) / max(1, len(old))
+
+
+def _freeze_encoder(settings: Settings) -> None:
+    run = settings.run
+    if run.lora and not run.freeze_encoder:
+        raise UserError(f"with these rows alone, --lora would make the model forget its labels. {ADVICE}")
+    unused = [name for name in FINE_TUNING_OPTIONS if getattr(run, name) is not None]
+    unused += [name for name in FINE_TUNING_ARGUMENTS if settings.training.pop(name, None) is not None]
+    if unused:
+        log.warning("Not using %s: the encoder does not train", ", ".join(f"--{name}" for name in unused))
+    run.freeze_encoder = run.keep_old_labels = True
