@@ -36,6 +36,7 @@ def write_errors(place: object, *kinds: type[Exception]) -> Iterator[None]:
     except UserError:
         raise
     except failures as error:
-        # torch.save says only that its position is wrong, while it handles the error that has the cause.
-        cause = error.__context__ if isinstance(error.__context__, OSError) else error
-        raise UserError(f"cannot write {place}: {getattr(cause, 'strerror', None) or first_line(cause)}") from error
+        cause = getattr(error, "strerror", None) or first_line(error)
+        if "inline_container" in cause:  # torch.save says only that its place in the file is wrong
+            cause = "only a part of it was written. Is the disk full?"
+        raise UserError(f"cannot write {place}: {cause}") from error

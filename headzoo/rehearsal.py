@@ -19,6 +19,7 @@ from headzoo.errors import UserError, as_user_error
 from headzoo.models.base import HeadzooModel
 from headzoo.models.inheritance import inherit
 from headzoo.models.memory import Memory
+from headzoo.models.names import name_key
 from headzoo.options import Settings
 from headzoo.splits import Splits
 from headzoo.tasks.base import Task
@@ -81,7 +82,7 @@ class Rehearsal:
         if not labels.is_floating_point():  # the levels of a scale share their weights, so all of those are free
             if not _adds_labels(self.old, model):
                 names = model.output_names()
-                present = {names[number] for number in labels[labels >= 0].tolist()}
+                present = {name_key(names[number]) for number in labels[labels >= 0].tolist()}
                 old_axes = {name: tuple(_without(axis, present) for axis in axes) for name, axes in old_axes.items()}
             inherit(self.old.head, old_axes, marked, model.label_axes())
         return {name: weight.isnan() for name, weight in marked.named_parameters()}
@@ -91,13 +92,12 @@ def _adds_labels(old: HeadzooModel, model: HeadzooModel) -> bool:
     return len(model.label_names()) > len(old.label_names())
 
 
-def _without(labels: Sequence[Any] | None, names: set[str]) -> list[Any] | None:
-    """The labels of an axis, with those that have these names replaced by one that no model has."""
+def _without(labels: Sequence[Any] | None, keys: set[str]) -> list[Any] | None:
+    """The labels of an axis, with those whose names have these keys replaced by one that no model has."""
     if labels is None:
         return None
-    return [
-        "" if (each if isinstance(each, str) else " > ".join(filter(None, each))) in names else each for each in labels
-    ]
+    names = (label if isinstance(label, str) else " > ".join(filter(None, label)) for label in labels)
+    return ["" if name_key(name) in keys else label for name, label in zip(names, labels, strict=True)]
 
 
 def plan_rehearsal(

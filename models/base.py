@@ -183,6 +183,8 @@ class HeadzooModel(Predictor):
         loaded = super().from_pretrained(pretrained_model_name_or_path, *args, **kwargs)
         model = loaded[0] if isinstance(loaded, tuple) else loaded
         config = model.config
+        for part in (model.head, model.poolers):  # the loader keeps them from half precision, but not from double
+            part.float()
         model.tokenizer = load_tokenizer(pretrained_model_name_or_path, config.text_config, **hub)
         if source := config.encoder_source:
             encoder = load_detached(source, pretrained_model_name_or_path, config.text_config, hub)

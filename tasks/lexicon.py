@@ -59,12 +59,7 @@ def widen_lexicon(
     lexicon.weights[:known, columns] = old.weights
     doubled_counts = 2.0 * labels[labels >= 0].bincount(minlength=classes)
     doubled_counts[columns] += old.log_counts.exp()
-    # The blend favours a rare class, to undo what its two parts both know. The head has learnt a new class as
-    # commoner than it is, so here that class counts as a typical one.
-    is_new = torch.ones(classes, dtype=torch.bool).index_fill(0, torch.tensor(columns), False)
-    typical = (old.log_counts.softmax(0) * old.log_counts).sum()
-    log_counts = doubled_counts.clamp(min=1).log()
-    lexicon.log_counts.copy_(torch.where(is_new, log_counts.clamp(min=typical), log_counts))
+    lexicon.log_counts.copy_(doubled_counts.clamp(min=1).log())
     lexicon.blend.copy_(old.blend)
     _fit_weights(lexicon, batches, labels, _penalty_of_old_rows(old.idf, old_rows, len(tokens)))
     return lexicon

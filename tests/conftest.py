@@ -1,11 +1,15 @@
 """Tiny encoders and data. Only test_real_encoders.py needs the network."""
 
+import json
 import os
 import tempfile
 
 from loopback_hub import TOKEN, Hub
 
-REAL_ENVIRONMENT = dict(os.environ)
+# As the variables were before the changes below, which pytest's workers inherit. None is for one that was not set.
+RESTORED = ("HF_ENDPOINT", "HF_HOME", "HF_HUB_CACHE", "HF_HUB_OFFLINE", "NO_PROXY", "CUDA_VISIBLE_DEVICES")
+os.environ.setdefault("HEADZOO_TESTS_REAL_VARIABLES", json.dumps({name: os.environ.get(name) for name in RESTORED}))
+REAL_VARIABLES = json.loads(os.environ["HEADZOO_TESTS_REAL_VARIABLES"])
 os.environ["CUDA_VISIBLE_DEVICES"] = ""  # only test_devices.py uses a GPU
 # Before huggingface_hub reads them: no test can reach another host, or a stored login.
 HUB, HOME = Hub(), tempfile.TemporaryDirectory()
@@ -14,7 +18,6 @@ os.environ |= {"HF_HUB_OFFLINE": "1", "HF_DATASETS_OFFLINE": "1", "HF_HUB_DISABL
 for name in ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_TOKEN_PATH", "HF_HUB_CACHE"):
     os.environ.pop(name, None)
 
-import json
 import logging
 
 import pandas as pd

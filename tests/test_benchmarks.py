@@ -31,6 +31,10 @@ def test_inputs_have_their_lengths(length, low, high, parts, encoder):
     assert len(counts) == 50 and low <= min(counts) and max(counts) <= high
 
 
+def number(cell):
+    return float(cell.split()[0].replace(",", "").removesuffix("%"))
+
+
 def test_the_command_prints_every_table(tmp_path):
     encoder = save_encoder(tmp_path, "bert", max_position_embeddings=512)
     words = ["--tasks", "pair", "--encoder", encoder, "--epochs", 1, "--repeats", 1, "--cells", "short:3"]
@@ -38,6 +42,11 @@ def test_the_command_prints_every_table(tmp_path):
     printed = run_process(sys.executable, "-m", "benchmarks.speed", *words, cwd=Path(__file__).parent.parent)
     rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in printed.splitlines() if line.startswith("|")]
     cells = {row[0]: row for row in rows}
-    assert cells["stock-eager"][2] == "1.00" and float(cells["same-work"][2]) > 0
-    assert cells["short"][2] == "pipeline" and float(cells["short"][5]) > 0
-    assert cells["predict"][2].endswith("%") and "cores" in printed
+    # Each ratio follows from the speeds that are printed beside it, which have three digits.
+    stock, ours = (number(cells[name][1]) for name in ("stock-eager", "same-work"))
+    assert cells["stock-eager"][2] == "1.00" and float(cells["same-work"][2]) == pytest.approx(ours / stock, rel=0.03)
+    by_system = {row[2]: row for row in rows if row[0] == "short"}
+    stock, ours = (number(by_system[name][3]) for name in ("stock-sorted", "pipeline"))
+    assert float(by_system["pipeline"][5]) == pytest.approx(ours / stock, rel=0.03, abs=0.01)
+    assert number(cells["predict"][2]) >= 90 and "cores" in printed  # its answers beside those in fp32
+    assert float(cells["in fp32"][1]) == pytest.approx(float(cells["defaults"][6]), abs=0.1)

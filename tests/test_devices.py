@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from conftest import REAL_ENVIRONMENT
+from conftest import REAL_VARIABLES
 from tiny import ENCODER_TASKS, VOCABULARY, close_to, inputs_of, run_process, sample_frame, save_encoder
 
 import headzoo
@@ -48,7 +48,7 @@ def runs(encoder, tmp_path_factory):
         options = {key: value.format(**paths) if isinstance(value, str) else value for key, value in options.items()}
         jobs[name] = task, options | {"output_dir": str(root / name), "disable_tqdm": True}, asked
     script = Path(__file__).with_name("device_runs.py")
-    gpus = {"CUDA_VISIBLE_DEVICES": REAL_ENVIRONMENT.get("CUDA_VISIBLE_DEVICES")}
+    gpus = {"CUDA_VISIBLE_DEVICES": REAL_VARIABLES["CUDA_VISIBLE_DEVICES"]}
     run_process(sys.executable, script, json.dumps(jobs), root / "results.json", cwd=root, **gpus)
     return root, json.loads((root / "results.json").read_text())
 

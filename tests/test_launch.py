@@ -2,13 +2,16 @@
 
 import json
 import shutil
+import socket
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from tiny import run_process
+from tiny import close_to, run_process
 
 from headzoo.process import usable_cores
+from headzoo.tasks import TASKS
 
 ROOT = Path(__file__).parent.parent
 ACCELERATE = Path(sys.executable).with_name("accelerate")
@@ -48,3 +51,56 @@ def test_the_wheel_trains_outside_the_checkout(encoder, tmp_path):
     words = ["train", "hierarchy", "--model_name_or_path", encoder, "--freeze_encoder", "--max_steps", 2]
     scores = json.loads(run_process(sys.executable, "-c", script, site, *words, cwd=tmp_path, PYTHONPATH=str(site)))
     assert scores["test"]["rows"] == 45 and (site / "bin" / "headzoo").is_file()
+
+
+def test_threads_stay_within_a_containers_quota(tmp_path):
+    """joblib reads this variable as it does the quota."""
+    script = (
+        "import torch, headzoo.process as p; p.configure_process(); print(torch.get_num_threads(), p.usable_cores())"
+    )
+    assert run_process(sys.executable, "-c", script, cwd=tmp_path, LOKY_MAX_CPU_COUNT="1").split() == ["1", "1"]
+
+
+SEVERAL_COMMANDS = """
+import json, os, sys, torch, headzoo.cli, headzoo.models.base as base
+torch.distributed.destroy_process_group = lambda *_: None  # so that one start serves all the commands
+counts, predict = [], base.HeadzooModel.predict_chunk
+base.HeadzooModel.predict_chunk = lambda model, rows, **more: counts.append(len(rows)) or predict(model, rows, **more)
+outcomes = []
+for words in json.loads(sys.argv[1]):
+    counts.clear()
+    outcomes.append([headzoo.cli.main(words), sum(counts)])
+    torch.distributed.barrier()
+print(json.dumps(outcomes))
+"""
+
+
+def test_two_machines_train_and_share_the_rows_to_predict_and_evaluate(encoder, command, tmp_path):
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    test_file, out = str(TASKS["hierarchy"].sample_file("test")), str(tmp_path / "out")
+    brief = ["--max_steps", "2", "--head_warmup_epochs", "1", "--precision", "fp32", "--report", "false"]
+    commands = [
+        ["train", "hierarchy", "--model_name_or_path", encoder, "--output_dir", out, *brief],
+        ["predict", out, "--input_file", test_file, "--keep_columns", "text", "--top_k", "2"],
+        ["predict", out, "--input_file", "-", "--device", "cpu"],
+        ["evaluate", out, "--test_file", test_file],
+        ["predict", out, "--text", "a", "b", "--threshold", "0.5", "--min_precision", "0.5"],  # the model refuses it
+    ]
+    (tmp_path / "commands.py").write_text(SEVERAL_COMMANDS)
+    (tmp_path / "stdin").write_text("my card\n")
+    launch = [ACCELERATE, "launch", "--config_file", ROOT / "docs/launch/machines.yaml", "--num_processes", 2]
+    launch += ["--main_process_ip", "127.0.0.1", "--main_process_port", port]
+
+    def machine(rank):
+        words = [*launch, "--machine_rank", rank, "commands.py", json.dumps(commands)]
+        with (tmp_path / "stdin").open() as stdin:
+            printed = run_process(*words, cwd=tmp_path, stdin=stdin, GLOO_SOCKET_IFNAME="lo")
+        return list(map(json.loads, printed.splitlines()))
+
+    with ThreadPoolExecutor(2) as pool:
+        (trained, *printed, first), [second] = pool.map(machine, range(2))
+    assert (first[1:], second[1:]) == ([[0, 23], [0, 1], [0, 23], [2, 1]], [[0, 22], [0, 0], [0, 22], [0, 1]])
+    alone = [*command(*commands[1])[1], *command("predict", out, text="my card")[1], *command(*commands[3])[1]]
+    assert printed == close_to(alone) and trained["test"] == close_to(alone[-1])

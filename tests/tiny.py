@@ -95,8 +95,9 @@ def environment(**variables):
     return {name: value for name, value in changed.items() if value is not None}
 
 
-def run_process(*words, cwd, **variables):
-    done = subprocess.run(list(map(str, words)), cwd=cwd, env=environment(**variables), capture_output=True, text=True)
+def run_process(*words, cwd, stdin=None, **variables):
+    options = {"stdin": stdin, "capture_output": True, "text": True, "timeout": 900}
+    done = subprocess.run(list(map(str, words)), cwd=cwd, env=environment(**variables), **options)
     assert done.returncode == 0, done.stderr[-3000:]
     return done.stdout
 

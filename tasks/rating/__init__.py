@@ -115,7 +115,7 @@ class RatingTask(Task[RatingColumns]):
     def rehearsal_targets(
         self, model: RatingModel, config: Any, logits: Tensor, generator: torch.Generator
     ) -> list[float]:
-        levels = model.config.levels or []
+        levels: list[Any] = model.config.levels or []
         if model.config.level_names and config.level_names:  # a new word moves those above it
             levels = [read_rating(word, config.level_names) for word in model.config.level_names]
         return [float(levels[number]) for number in drawn_classes(model.head.chances(logits), generator)]
