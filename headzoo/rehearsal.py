@@ -9,6 +9,7 @@ import logging
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import islice
 from typing import Any
 
 import torch
@@ -58,7 +59,7 @@ class Rehearsal:
 
     def unscored_labels(self, rows: Dataset) -> int:
         """How many of the old model's labels these rows lack, so that their scores say nothing about them."""
-        known = self.task.class_counts(self.task.known_targets(self.old.config))
+        known = self.task.class_counts(self.task.trained_targets(self.old.config))
         return len(known.keys() - self.task.class_counts(rows["target"][:]).keys())
 
     @contextmanager
@@ -74,13 +75,13 @@ class Rehearsal:
 
     @torch.no_grad()
     def _free_weights(self, model: HeadzooModel, targets: Sequence[Any]) -> dict[str, Tensor]:
-        """Those that the old head has no value for or, if no label is new, those of the labels that the rows have."""
+        """Those of the labels that the rows have; but few rows that add a label may change only what is new."""
         labels = model.collate([{"labels": row} for row in self.task.encode_targets(model.config, targets)])["labels"]
         marked, old_axes = copy.deepcopy(model.head), self.old.label_axes()
         for weight in marked.parameters():
             weight.fill_(torch.nan)
         if not labels.is_floating_point():  # the levels of a scale share their weights, so all of those are free
-            if not _adds_labels(self.old, model):
+            if len(targets) >= FEW_ROWS or not _adds_labels(self.old, model):
                 names = model.output_names()
                 present = {name_key(names[number]) for number in labels[labels >= 0].tolist()}
                 old_axes = {name: tuple(_without(axis, present) for axis in axes) for name, axes in old_axes.items()}
@@ -109,9 +110,10 @@ def plan_rehearsal(
         if run.keep_old_labels:
             raise UserError(f"--keep_old_labels does not apply: --model_name_or_path is no trained {task.name} model")
         return None
-    if run.keep_old_labels is False or not task.has_trained(old.config):
+    trained = task.trained_targets(old.config)
+    if run.keep_old_labels is False or not trained:
         return None
-    rehearsal, old_targets = None, task.known_targets(old.config)
+    rehearsal, old_targets = None, trained
     old_rows = (old.config.card or {}).get("settings", {}).get("training rows", 0)
     if old.memory:
         old.before_batches()
@@ -119,7 +121,8 @@ def plan_rehearsal(
             rehearsal = Rehearsal(task, old, old.memory, model.config, len(targets))
         old_targets, old_rows = rehearsal.targets, rehearsal.old_rows
     is_few = _adds_labels(old, model) and len(targets) < min(FEW_ROWS, old_rows / 2)
-    if not (run.keep_old_labels or is_few or _missing_share(task, old_targets, targets) > MAX_MISSING_SHARE):
+    lacks_labels = _missing_share(task, targets, trained, old_targets) > MAX_MISSING_SHARE
+    if not (run.keep_old_labels or is_few or lacks_labels):
         return None
     if rehearsal is None:
         raise UserError(
@@ -131,11 +134,12 @@ def plan_rehearsal(
     return rehearsal
 
 
-def _missing_share(task: Task[Any], old_targets: Sequence[Any], targets: Sequence[Any]) -> float:
-    strata = task.strata([*targets, *old_targets])
-    present = {*strata[: len(targets)], ""}  # a row without entities has no label to miss
-    old = strata[len(targets) :]
-    return sum(stratum not in present for stratum in old) / max(1, len(old))
+def _missing_share(task: Task[Any], targets: list[Any], trained: list[Any], old_targets: list[Any]) -> float:
+    """The share of `old_targets` with a label that is among the `trained` ones and that the new `targets` lack."""
+    strata = iter(task.strata([*targets, *trained, *old_targets]))  # in one call, since they depend on one another
+    present, learnt = set(islice(strata, len(targets))), set(islice(strata, len(trained)))
+    missing = learnt - present
+    return sum(stratum in missing for stratum in strata) / len(old_targets)
 
 
 def _freeze_encoder(settings: Settings) -> None:

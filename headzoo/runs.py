@@ -115,7 +115,7 @@ def fit_model(
 
         model, old = new_model(settings, splits)
         rehearsal = plan_rehearsal(settings, splits, old, model)
-        del old  # its encoder's memory is needed
+        del old  # without a rehearsal, this frees its weights
         training = Training(model, settings, splits, folder, checkpoint, cache, callbacks, rehearsal)
         log_cut_off(task, splits, model)
         if is_first_process():

@@ -233,9 +233,9 @@ class Task(ABC, Generic[ColumnsT]):
         """
         return logits
 
-    def has_trained(self, config: Any) -> bool:
-        """Whether a model has learnt from rows, and so has something to forget."""
-        return True
+    def trained_targets(self, config: Any) -> list[Any]:
+        """Targets for the labels that a model has learnt from rows, and so could forget."""
+        return self.known_targets(config)
 
     def rehearsal_targets(self, model: Any, config: Any, logits: Tensor, generator: torch.Generator) -> list[Any]:
         """The model's answers, drawn by their probabilities.

@@ -29,8 +29,8 @@ class RetrievalTask(PathTask):
     def needs_examples(self, columns: PathColumns) -> bool:
         return columns.taxonomy_file is None
 
-    def has_trained(self, config: RetrievalConfig) -> bool:
-        return any(config.path_counts or [])
+    def trained_targets(self, config: RetrievalConfig) -> list[Paths]:
+        return [[path] for path, rows in zip(config.paths or [], config.path_counts or [], strict=True) if rows]
 
     def label_space(self, targets: Sequence[Paths], columns: PathColumns) -> dict[str, Any]:
         leaves, descriptions = self.read_labels(targets, columns)

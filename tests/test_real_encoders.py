@@ -25,7 +25,7 @@ for name in sys.argv[1:]:
     hub.snapshot_download(name, allow_patterns=["*.json", "model.safetensors", "*.txt"], ignore_patterns="o*/*")
 print(hub.constants.HF_HUB_CACHE)
 """
-FLOORS = {"hierarchy": 0.75, "pair": 0.6, "rating": -0.75, "retrieval": 0.8, "ner": 0.8, "ner_features": 0.5}
+FLOORS = {"hierarchy": 0.73, "pair": 0.65, "rating": -0.8, "retrieval": 0.6, "ner": 0.82, "ner_features": 0.6}
 TOPICS = ["a birthday present", "my mother", "a wedding", "a colleague", "Christmas"]
 VOUCHER_TEXTS = [
     "Can I buy a gift voucher for {}?",

@@ -110,3 +110,11 @@ def test_a_widened_lexicon_is_near_the_one_that_all_rows_would_give(folders, sam
         Ridge(fit_intercept=False).fit(vectors(new_texts), [1] * len(new_texts)).predict(others)
     )
     assert (others @ wide.weights[:, -1] - exact).abs().mean() < (new_rows_alone - exact).abs().mean() / 4
+
+
+def test_labels_that_never_had_a_row_are_not_missed(quick, tmp_path):
+    (tree := tmp_path / "tree.txt").write_text("Building\n" + "\n".join(VOCABULARY[300:400]))
+    headzoo.train("retrieval", sample_frame("retrieval"), taxonomy_file=tree, **quick)
+    brief = {"max_steps": 1, "head_warmup_epochs": 0}
+    going_on("retrieval", sample_frame("retrieval"), quick["output_dir"], tmp_path / "further", **brief)
+    assert json.loads((tmp_path / "further/metrics.json").read_text())["kept"] == "fine_tuning"

@@ -83,6 +83,9 @@ class RatingTask(Task[RatingColumns]):
     def known_targets(self, config: RatingConfig) -> list[float]:
         return [] if config.level_names else list(map(float, config.levels or []))
 
+    def trained_targets(self, config: RatingConfig) -> list[float]:
+        return list(map(float, config.levels or []))
+
     def label_test(self, config: RatingConfig) -> Callable[[float], dict[str, bool]]:
         """A rating between two levels is on the scale."""
         lowest, *_, highest = config.levels or []
