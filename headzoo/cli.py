@@ -1,5 +1,6 @@
 """The command line. Results go to stdout; progress, logs and errors go to stderr."""
 
+import atexit
 import gc
 import os
 import re
@@ -92,6 +93,13 @@ def _import_commands() -> ModuleType:
         try:
             import_module("headzoo.commands")
             gc.freeze()
+            atexit.register(_let_triton_clean_up)
         finally:
             gc.enable()
     return sys.modules["headzoo.commands"]
+
+
+def _let_triton_clean_up() -> None:
+    """It comes with torch's CUDA builds, and prints a page about leaks if its objects outlive the interpreter."""
+    if "triton" in sys.modules:
+        gc.unfreeze()

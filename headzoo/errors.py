@@ -37,6 +37,6 @@ def write_errors(place: object, *kinds: type[Exception]) -> Iterator[None]:
         raise
     except failures as error:
         cause = getattr(error, "strerror", None) or first_line(error)
-        if "inline_container" in cause:  # torch.save says only that its place in the file is wrong
+        if "inline_container" in cause or "iostream error" in cause:  # how torch.save says it, by version
             cause = "only a part of it was written. Is the disk full?"
         raise UserError(f"cannot write {place}: {cause}") from error
