@@ -21,7 +21,9 @@ from torch.nn.functional import normalize
 import headzoo
 from benchmarks.common import DEVICE, ROOT, as_flags, data_parser, encoder_of, print_table, read_splits
 from benchmarks.peers import stock_model
+from headzoo.languages import default_encoder
 from headzoo.models.hierarchy import HierarchyModel
+from headzoo.recipes import load_recipe
 from headzoo.splits import Splits
 from headzoo.tasks import TASKS
 from headzoo.tasks.baselines import linear
@@ -118,7 +120,11 @@ def main() -> None:
     )
     options, other_flags = parser.parse_known_args()
     options.data_flags = other_flags
-    metrics = options.metrics or [TASKS[options.task].main_metric]
+    task = TASKS[options.task]
+    if task.has_encoder and not (options.encoder or "model_name_or_path" in load_recipe(options.task)[1]):
+        # The peers get the encoder that headzoo would choose for the language.
+        options.encoder = default_encoder(task, read_splits(options.task, data_flags(options)), [])
+    metrics = options.metrics or [task.main_metric]
     runs = [(name, SYSTEMS[name]) for name in options.systems]
     rows = []
     for name, run in runs + [("headzoo", partial(ours, flags)) for flags in options.variant]:

@@ -32,7 +32,7 @@ def default_encoder(task: Task[Any], splits: Splits, label_names: Sequence[str])
         return ENGLISH_ENCODER
     [(commonest, _)] = foreign.most_common(1)
     log.info(
-        "At least %.0f%% of the texts are not in English (most often %r): using the encoder %s",
+        "%.0f%% of the texts are clearly not in English (most often %r): using the encoder %s",
         *(100 * share, commonest, MULTILINGUAL_ENCODER),
     )
     return MULTILINGUAL_ENCODER

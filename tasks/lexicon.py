@@ -20,7 +20,7 @@ RIDGE_PENALTY = 1.0
 SOLVER_STEPS = 40
 SOLVER_TOLERANCE = 1e-2
 SOLVER_CLASSES = 128  # solved at once; this bounds memory at rows x 128
-# A normal prior on the blend. It decides where validation rows are few, and stands alone where there are none.
+# A normal prior on the blend, for a lexicon that has every token. It decides where validation rows are few or none.
 PRIOR_BLEND = (0.75, 0.9, -0.3)
 PRIOR_SPREAD = (0.25, 0.5, 0.5)
 Batches = list[tuple[Tensor, Tensor]]  # token ids, and the mask of the real ones
@@ -38,7 +38,11 @@ def fit_lexicon(model: HeadzooModel, inputs: Sequence[str], labels: Tensor, clas
     lexicon.idf[1:] = _idf(in_rows[tokens], len(labels))
     counts = labels[labels >= 0].bincount(minlength=classes)
     lexicon.log_counts.copy_((2 * counts).clamp(min=1).log())  # a class without rows counts as half a row
-    lexicon.blend.copy_(torch.tensor(PRIOR_BLEND))
+    # Of few rows, only the commonest words get weights, and those say little. The head then has more of the say.
+    covered = sum(lexicon.slots[ids[real]].count_nonzero() for ids, real in batches) / sum(
+        real.sum() for _, real in batches
+    )
+    lexicon.blend.lerp_(torch.tensor(PRIOR_BLEND), covered)
     _fit_weights(lexicon, batches, labels, lambda move: RIDGE_PENALTY * move)
     return lexicon
 
@@ -71,9 +75,10 @@ def blend_terms(lexicon: Lexicon, model: HeadzooModel, inputs: Sequence[Any], lo
 
 
 def fit_blend(lexicon: Lexicon, model: HeadzooModel, inputs: Sequence[Any], labels: Tensor, logits: Tensor) -> Tensor:
-    """Set the factors that make the validation labels likeliest. Takes the head's logits; returns the blend."""
+    """Move the factors to make the validation labels likeliest. Takes the head's logits; returns the blend."""
     terms = blend_terms(lexicon, model, inputs, logits)
-    blend = fit_with_prior(lambda blend: len(labels) * cross_entropy(terms @ blend, labels), PRIOR_BLEND, PRIOR_SPREAD)
+    prior = lexicon.blend.tolist()
+    blend = fit_with_prior(lambda blend: len(labels) * cross_entropy(terms @ blend, labels), prior, PRIOR_SPREAD)
     lexicon.blend.copy_(blend)
     lexicon.blend[:2].clamp_(min=0)
     return terms @ lexicon.blend

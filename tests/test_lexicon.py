@@ -48,7 +48,7 @@ def test_the_blend_leans_on_whichever_model_is_right(encoder, rows):
     noise = 3 * torch.randn(len(texts), len(PATHS))
     fitting.fit_blend(lexicon, model, texts, labels, noise)
     assert lexicon.blend[0] < 0.3 and lexicon.blend[1] > 1.5
-    others = labels.roll(1)
+    others, lexicon = labels.roll(1), fitting.fit_lexicon(model, texts, labels, len(PATHS))
     fitting.fit_blend(lexicon, model, texts, others, 3 * torch.eye(len(PATHS))[others])
     assert lexicon.blend[0] > 1 and lexicon.blend[1] < 0.3
 
@@ -62,7 +62,11 @@ def test_a_lexicon_adds_to_the_logits_and_survives_save_and_load(encoder, rows, 
     loaded = AutoModel.from_pretrained(tmp_path)
     torch.testing.assert_close(dict(loaded.named_buffers()), dict(model.named_buffers()), atol=0, rtol=0)
     lexical = (scores_of(lexicon, model, TEXTS).relu() + 0.02).log()
-    expected = 0.75 * plain + 0.9 * lexical - 0.3 * (2 * rows[1].bincount()).log()
+    covered = (
+        (lexicon.slots[[token for row in model.preprocess(rows[0])["input_ids"] for token in row]] > 0).float().mean()
+    )
+    blended = 0.75 * plain + 0.9 * lexical - 0.3 * (2 * rows[1].bincount()).log()
+    expected = covered * blended + (1 - covered) * plain
     torch.testing.assert_close(loaded(**batch).logits, expected)
     half = AutoModel.from_pretrained(tmp_path, dtype=torch.bfloat16)
     torch.testing.assert_close(half(**batch).logits, expected, atol=1, rtol=0)
