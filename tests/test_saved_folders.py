@@ -19,7 +19,8 @@ def cut_mark(model, value):
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: f"{folder.parent.name}-{folder.name}")
-def test_a_saved_folder_predicts_as_it_did(folder):
+def test_a_saved_folder_predicts_as_it_did(folder, monkeypatch):
+    monkeypatch.chdir(folder.parent.parent)  # the adapter names its base, saved/encoder, by a relative path
     options = {"precision": "fp32"} if (folder / "tokenizer.json").exists() else {}
     model, report = AutoModel.from_pretrained(folder, **options, output_loading_info=True)
     assert not any(report.values())
