@@ -7,8 +7,8 @@ import pandas as pd
 
 import headzoo
 from benchmarks.common import data_parser, print_table
-from headzoo.models.names import name_key
-from headzoo.rows import labelled_rows
+from headzoo.models.runtime.names import name_key
+from headzoo.splits.rows import labelled_rows
 from headzoo.tasks import TASKS
 
 

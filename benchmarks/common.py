@@ -19,11 +19,11 @@ import torch
 import transformers
 
 from headzoo.defaults import ENGLISH_ENCODER
-from headzoo.models.encoder import has_native_bf16
-from headzoo.options import Settings, make_settings, train_parser
-from headzoo.recipes import load_recipe
-from headzoo.report import text_table
-from headzoo.splits import Splits, load_splits
+from headzoo.evaluation.report import text_table
+from headzoo.models.encoders.loading import has_native_bf16
+from headzoo.settings.options import Settings, make_settings, train_parser
+from headzoo.settings.recipes import load_recipe
+from headzoo.splits.loading import Splits, load_splits
 from headzoo.tasks import TASKS
 
 ROOT = Path(__file__).parent.parent
@@ -78,7 +78,7 @@ def spread(values: Sequence[float]) -> str:
 def own_process() -> Iterator[Callable[..., Any]]:
     """Gives `call(function, *args)`. Every call runs in one new process, whose output goes to stderr."""
     context = multiprocessing.get_context("forkserver" if DEVICE.type == "cpu" else "spawn")
-    context.set_forkserver_preload(["benchmarks.prediction", "headzoo.stages"])
+    context.set_forkserver_preload(["benchmarks.prediction", "headzoo.training.stages"])
     with ProcessPoolExecutor(1, context, os.dup2, (2, 1)) as pool:
         yield lambda function, *args, **kwargs: pool.submit(function, *args, **kwargs).result()
 

@@ -19,11 +19,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks.common import print_table, read_splits
-from headzoo.models.entities import Passage
+from headzoo.models.families.entities import Passage
+from headzoo.models.families.word_features import FEATURE_GROUPS
 from headzoo.models.feature_tagger import FeatureTaggerConfig, FeatureTaggerModel, decode_words
-from headzoo.models.tags import run_tags
-from headzoo.models.word_features import FEATURE_GROUPS
-from headzoo.recipes import load_recipe
+from headzoo.models.runtime.tags import run_tags
+from headzoo.settings.recipes import load_recipe
 from headzoo.tasks.ner.features import FeatureTask, feature_matrix, fit_linear
 
 ORIGINAL = load_recipe("conll2002_es")[1]["feature_groups"]

@@ -18,10 +18,10 @@ from transformers import (
 from transformers.trainer_pt_utils import LengthGroupedSampler, get_length_grouped_indices
 
 from benchmarks.common import DEVICE
-from headzoo.models.encoder import has_native_bf16
-from headzoo.models.entities import Passage
-from headzoo.models.tags import run_tags, tag_names, tag_runs
-from headzoo.splits import Splits
+from headzoo.models.encoders.loading import has_native_bf16
+from headzoo.models.families.entities import Passage
+from headzoo.models.runtime.tags import run_tags, tag_names, tag_runs
+from headzoo.splits.loading import Splits
 from headzoo.tasks import TASKS
 
 BATCH = 32

@@ -20,12 +20,12 @@ from benchmarks.peers import stock_model
 from benchmarks.stock_predict import SortedBatches
 from benchmarks.texts import cut_inputs
 from benchmarks.training import scored_rows
+from headzoo.data.storage import evenly_spaced
 from headzoo.errors import UserError
-from headzoo.export import ExportOptions, export
-from headzoo.folders import load_model
-from headzoo.models.encoder import has_native_bf16
-from headzoo.splits import Splits
-from headzoo.storage import evenly_spaced
+from headzoo.export.exporting import ExportOptions, export
+from headzoo.folders.model_folder import load_model
+from headzoo.models.encoders.loading import has_native_bf16
+from headzoo.splits.loading import Splits
 from headzoo.tasks import TASKS
 
 EXPORTS = ("int8", "distilled")

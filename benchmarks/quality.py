@@ -21,10 +21,10 @@ from torch.nn.functional import normalize
 import headzoo
 from benchmarks.common import DEVICE, ROOT, as_flags, data_parser, encoder_of, print_table, read_splits
 from benchmarks.peers import stock_model
-from headzoo.languages import default_encoder
+from headzoo.encoders.languages import default_encoder
 from headzoo.models.hierarchy import HierarchyModel
-from headzoo.recipes import load_recipe
-from headzoo.splits import Splits
+from headzoo.settings.recipes import load_recipe
+from headzoo.splits.loading import Splits
 from headzoo.tasks import TASKS
 from headzoo.tasks.baselines import linear
 

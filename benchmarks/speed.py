@@ -9,7 +9,7 @@ from benchmarks.common import as_flags, encoder_of, own_process, print_hardware
 from benchmarks.prediction import PREDICTORS, prediction_tables
 from benchmarks.texts import LENGTHS
 from benchmarks.training import TRAINERS, train_once, training_table
-from headzoo.report import text_table
+from headzoo.evaluation.report import text_table
 from headzoo.tasks import TASKS
 
 ENCODER_TASKS = [name for name, task in TASKS.items() if task.has_encoder]

@@ -13,14 +13,14 @@ from transformers import AutoConfig, TrainerCallback
 
 from benchmarks.common import DEVICE, as_flags, clock, encoder_of, own_process, peak_memory, read_settings, spread
 from benchmarks.peers import BATCH, stock_model
-from headzoo.findings import Findings
+from headzoo.evaluation.scoring import Findings
 from headzoo.models.config import HeadzooConfig
-from headzoo.models.encoder import has_native_bf16, set_dropout
-from headzoo.options import train_parser
+from headzoo.models.encoders.loading import has_native_bf16, set_dropout
 from headzoo.process import configure_process
-from headzoo.runs import fit_model
-from headzoo.splits import Splits, load_splits
+from headzoo.settings.options import train_parser
+from headzoo.splits.loading import Splits, load_splits
 from headzoo.tasks import TASKS
+from headzoo.training.runs import fit_model
 
 SLOW_ROWS = 160  # for the runs in fp32, whose batches are random, so that their speed does not depend on the rows
 # The work that the stock Trainer does.

@@ -8,23 +8,23 @@ from typing import Any
 
 from datasets import Dataset
 
-from headzoo.columns import Columns
+from headzoo.data.columns import Columns
+from headzoo.data.output import writing
+from headzoo.data.tables import Sources
 from headzoo.errors import UserError, as_user_error
-from headzoo.findings import Findings
-from headzoo.folders import choose_device, load_model
+from headzoo.evaluation.report import is_report, report_page, score_rows, text_table
+from headzoo.evaluation.scoring import Findings
+from headzoo.folders.model_folder import choose_device, load_model
 from headzoo.models.base import HeadzooModel
 from headzoo.models.config import check_options, option_fields
 from headzoo.models.predictor import Predictor
-from headzoo.options import Parser, make_settings, train_parser
 from headzoo.process import keep_within_cpu_quota
-from headzoo.recipes import load_recipe
-from headzoo.report import is_report, report_page, score_rows, text_table
-from headzoo.rows import labelled_rows, read_labelled, tokenized
-from headzoo.runs import run_training
-from headzoo.splits import SPLITS
-from headzoo.tables import Sources
+from headzoo.settings.options import Parser, make_settings, train_parser
+from headzoo.settings.recipes import load_recipe
+from headzoo.splits.loading import SPLITS
+from headzoo.splits.rows import labelled_rows, read_labelled, tokenized
 from headzoo.tasks import task_of
-from headzoo.writing import writing
+from headzoo.training.runs import run_training
 
 log = logging.getLogger(__name__)
 

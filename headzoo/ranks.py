@@ -9,7 +9,7 @@ from typing import Any
 from accelerate import PartialState
 from accelerate.utils import broadcast_object_list, gather_object
 
-from headzoo.folders import choose_device, load_model
+from headzoo.folders.model_folder import choose_device, load_model
 from headzoo.models.predictor import Predictor
 from headzoo.process import is_first_process, process_count
 

@@ -1,6 +1,6 @@
 """What runs at inference. Importing it registers the models with `AutoModel`.
 
-This folder stays flat and imports only its siblings, transformers and what that needs, so it can travel with a model.
+It imports only its own modules, by relative names, and transformers and what that needs, so it can travel with a model.
 """
 
 from transformers import AutoConfig, AutoModel

@@ -15,9 +15,7 @@ from transformers.modeling_outputs import SequenceClassifierOutput
 
 from .batching import batches_by_length, collate, drop_tokens, real_tokens, reuse_freed_memory, token_budget
 from .config import HeadzooConfig, PredictorConfig, option_fields
-from .detached import load_detached
-from .dtypes import AlwaysFp32
-from .encoder import (
+from .encoders.loading import (
     encode_tokens,
     encoder_arguments,
     encoder_precision,
@@ -26,16 +24,18 @@ from .encoder import (
     position_limit,
     set_dropout,
 )
-from .exported import OnnxEncoder, map_on_threads
-from .inheritance import LabelAxes, inherit
-from .memory import Memory
-from .packed import fixed_weights
-from .pooling import Pooling
+from .encoders.onnx_graph import OnnxEncoder, map_on_threads
+from .encoders.packed import fixed_weights
+from .encoders.stored_apart import load_detached
+from .encoders.windows import check_length
+from .encoders.word_gru import is_word_gru
+from .heads.dtypes import AlwaysFp32
+from .heads.memory import Memory
+from .heads.pooling import Pooling
 from .predictor import Predictor
-from .sharing import ONNX_FILE
-from .truncation import Tokens, tokenize_texts
-from .windows import check_length
-from .word_gru import is_word_gru
+from .runtime.tokenizing import Tokens, tokenize_texts
+from .saving.inheritance import LabelAxes, inherit
+from .saving.sharing import ONNX_FILE
 
 DEFAULT_SEQ_LENGTH = 256
 HUB_ARGUMENTS = ("cache_dir", "force_download", "local_files_only", "proxies", "revision", "subfolder", "token")

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from transformers import AutoConfig, PreTrainedConfig
 from transformers.configuration_utils import SubConfigSpec
 
-from .pooling import POOLINGS
+from .heads.pooling import POOLINGS
 
 FORMAT_VERSION = 2
 MIN_WORD_ROWS = 3  # nothing is fitted for a word that fewer distinct training rows have, since it would show them

@@ -10,10 +10,10 @@ from torch import Tensor, nn
 
 from .batching import IGNORED_LABEL, batches_by_length, token_budget
 from .config import option
-from .crf import Crf, ScoredRun
-from .dtypes import AlwaysFp32
-from .entities import EntityConfig, EntityModel, Passage
-from .word_features import FEATURE_GROUPS, KeyTable, feature_keys
+from .families.entities import EntityConfig, EntityModel, Passage
+from .families.word_features import FEATURE_GROUPS, KeyTable, feature_keys
+from .heads.crf import Crf, ScoredRun
+from .heads.dtypes import AlwaysFp32
 
 log = logging.getLogger("headzoo")
 TABLES = ("features", "lemmas", "gazetteer")

@@ -4,12 +4,12 @@ from typing import Any
 
 from .base import Head
 from .config import TOKEN_DROPOUT_HELP, option
-from .inheritance import LabelAxes
-from .level_heads import DecoderHead, MlpHead
-from .paths import LEXICON_HELP, PathConfig, PathModel
-from .taxonomy import Taxonomy
-from .tree_head import TreeHead
-from .whole_text import WholeTextConfig, WholeTextModel
+from .families.paths import LEXICON_HELP, PathConfig, PathModel
+from .families.whole_text import WholeTextConfig, WholeTextModel
+from .heads.levels import DecoderHead, MlpHead
+from .heads.taxonomy import Taxonomy
+from .heads.tree import TreeHead
+from .saving.inheritance import LabelAxes
 
 TREE = {"head": ("tree",)}
 DECODER = {"head": ("decoder",)}

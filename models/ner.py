@@ -9,11 +9,11 @@ from transformers.modeling_outputs import SequenceClassifierOutput
 from .base import Head
 from .batching import IGNORED_LABEL
 from .config import option
-from .crf import Crf, ScoredRun
-from .entities import EntityConfig, EntityModel, Passage
-from .inheritance import LabelAxes
-from .truncation import Tokens, composed, tokenize_words
-from .windowed import SequenceModel, WindowedConfig
+from .families.entities import EntityConfig, EntityModel, Passage
+from .families.windowed import SequenceModel, WindowedConfig
+from .heads.crf import Crf, ScoredRun
+from .runtime.tokenizing import Tokens, composed, tokenize_words
+from .saving.inheritance import LabelAxes
 
 
 class NerConfig(WindowedConfig, EntityConfig):

@@ -6,14 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .abstention import check_top_k, flagged
 from .base import Head, HeadzooModel
 from .config import HeadzooConfig, option
-from .inheritance import LabelAxes
-from .losses import cross_entropy
-from .sentences import pairs_in_context, sentence_spans
-from .truncation import Tokens, tokenize_pairs
-from .windows import check_length
+from .encoders.windows import check_length
+from .heads.losses import cross_entropy
+from .runtime.abstention import check_top_k, flagged
+from .runtime.sentences import pairs_in_context, sentence_spans
+from .runtime.tokenizing import Tokens, tokenize_pairs
+from .saving.inheritance import LabelAxes
 
 
 class PairConfig(HeadzooConfig):

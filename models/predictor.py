@@ -9,10 +9,10 @@ from torch import nn
 from transformers import PreTrainedModel
 
 from .batching import in_chunks
-from .card import model_card
 from .config import PredictorConfig
-from .encoder import LOADING
-from .sharing import follow_umask, model_files, save_code, upload
+from .encoders.loading import LOADING
+from .saving.card import model_card
+from .saving.sharing import follow_umask, model_files, save_code, upload
 
 
 class Predictor(PreTrainedModel):

@@ -4,13 +4,13 @@ from typing import Any
 
 from torch import Tensor
 
-from .abstention import flagged
 from .base import Head
 from .config import TOKEN_DROPOUT_HELP, TOKEN_SPAN_HELP, option
-from .inheritance import LabelAxes
-from .losses import REGRESSION_LOSSES
-from .rating_heads import OrdinalHead, RatingHead, RegressionHead, SoftmaxHead
-from .whole_text import ENDING_SHARE_HELP, WholeTextConfig, WholeTextModel
+from .families.whole_text import ENDING_SHARE_HELP, WholeTextConfig, WholeTextModel
+from .heads.losses import REGRESSION_LOSSES
+from .heads.rating import OrdinalHead, RatingHead, RegressionHead, SoftmaxHead
+from .runtime.abstention import flagged
+from .saving.inheritance import LabelAxes
 
 LOSSES = ("ordinal", "cross_entropy", *REGRESSION_LOSSES)
 

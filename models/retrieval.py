@@ -11,15 +11,15 @@ from torch.nn.functional import normalize
 from .base import Head
 from .batching import batches_by_length, token_budget
 from .config import TOKEN_DROPOUT_HELP, option
-from .inheritance import LabelAxes, inherit
-from .lexicon import Lexicon
-from .name_head import WINDOW_POOLINGS, NameHead
-from .names import distinct_paths, path_key, with_ancestors
-from .paths import PathConfig, PathModel
-from .taxonomy import STOP, Taxonomy
-from .truncation import token_spans, tokenize_texts
-from .windowed import SequenceModel, WindowedConfig
-from .windows import window_starts
+from .encoders.windows import window_starts
+from .families.paths import PathConfig, PathModel
+from .families.windowed import SequenceModel, WindowedConfig
+from .heads.lexicon import Lexicon
+from .heads.names import WINDOW_POOLINGS, NameHead
+from .heads.taxonomy import STOP, Taxonomy
+from .runtime.names import distinct_paths, path_key, with_ancestors
+from .runtime.tokenizing import token_spans, tokenize_texts
+from .saving.inheritance import LabelAxes, inherit
 
 EVIDENCE_TOKENS = 32
 STAMP_STRIDE = 997

@@ -13,17 +13,17 @@ from datasets import Dataset
 from torch import Tensor
 
 from headzoo import samples
-from headzoo.columns import Columns, cell_text, find_columns, missing_column, usual_columns
+from headzoo.data.columns import Columns, cell_text, find_columns, missing_column, usual_columns
+from headzoo.data.files import file_type
+from headzoo.data.spreadsheets import Layout
+from headzoo.data.tables import TABLE_TYPES, Row, Source, Sources, Table, joined, open_lines, open_table
 from headzoo.defaults import Tuning
 from headzoo.errors import UserError
-from headzoo.files import file_type
-from headzoo.grids import Layout
 from headzoo.models.base import HeadzooModel
 from headzoo.models.config import option
-from headzoo.models.names import path_key
+from headzoo.models.encoders.windows import check_length
 from headzoo.models.predictor import Predictor
-from headzoo.models.windows import check_length
-from headzoo.tables import TABLE_TYPES, Row, Source, Sources, Table, joined, open_lines, open_table
+from headzoo.models.runtime.names import path_key
 from headzoo.tasks.baselines import Baseline, linear, most_common
 
 ColumnsT = TypeVar("ColumnsT", bound=Columns)

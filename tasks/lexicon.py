@@ -10,8 +10,8 @@ from torch.nn.functional import pad
 
 from headzoo.models.base import HeadzooModel
 from headzoo.models.batching import in_chunks
-from headzoo.models.lexicon import Lexicon
-from headzoo.models.losses import cross_entropy, label_shares
+from headzoo.models.heads.lexicon import Lexicon
+from headzoo.models.heads.losses import cross_entropy, label_shares
 from headzoo.tasks.fitting import fit_with_prior
 from headzoo.tasks.privacy import common_items
 

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable
 from typing import TypeVar
 
 from headzoo.models.config import MIN_WORD_ROWS
-from headzoo.models.names import text_key
+from headzoo.models.runtime.names import text_key
 
 ItemT = TypeVar("ItemT", bound=Hashable)
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from headzoo.defaults import Tuning
 from headzoo.models.config import option
-from headzoo.models.names import distinct_paths, path_key, with_ancestors
 from headzoo.models.retrieval import RetrievalConfig, RetrievalModel
+from headzoo.models.runtime.names import distinct_paths, path_key, with_ancestors
 from headzoo.tasks.hierarchy.base import PathOptions, Paths, PathTask
 from headzoo.tasks.hierarchy.paths import PathColumns
 from headzoo.tasks.hierarchy.taxonomy_file import read_taxonomy

@@ -15,8 +15,8 @@ torch.set_num_threads(1)
 from tiny import inputs_of
 
 import headzoo
-from headzoo.folders import load_model
-from headzoo.models.attention import Packing, flat_attention
+from headzoo.folders.model_folder import load_model
+from headzoo.models.encoders.attention import Packing, flat_attention
 from headzoo.tasks import TASKS
 
 DEVICE = torch.accelerator.current_accelerator()

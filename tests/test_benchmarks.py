@@ -1,11 +1,10 @@
 """The speed benchmark runs, and is fair to its peers. No time is asserted."""
 
 import sys
-from pathlib import Path
 
 import pytest
 import torch
-from tiny import SAMPLE_TEXT, run_process, save_encoder
+from tiny import ROOT, SAMPLE_TEXT, run_process, save_encoder
 from transformers import AutoTokenizer
 
 from benchmarks.peers import BATCH, WideGroups
@@ -39,7 +38,7 @@ def test_the_command_prints_every_table(tmp_path):
     encoder = save_encoder(tmp_path, "bert", max_position_embeddings=512)
     words = ["--tasks", "pair", "--encoder", encoder, "--epochs", 1, "--repeats", 1, "--cells", "short:3"]
     words += ["--trainers", "stock-eager", "same-work", "defaults", "--predictors", "stock-sorted", "pipeline"]
-    printed = run_process(sys.executable, "-m", "benchmarks.speed", *words, cwd=Path(__file__).parent.parent)
+    printed = run_process(sys.executable, "-m", "benchmarks.speed", *words, cwd=ROOT)
     rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in printed.splitlines() if line.startswith("|")]
     cells = {row[0]: row for row in rows}
     # Each ratio follows from the speeds that are printed beside it, which have three digits.

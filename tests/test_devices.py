@@ -9,7 +9,7 @@ from conftest import REAL_VARIABLES
 from tiny import ENCODER_TASKS, VOCABULARY, close_to, inputs_of, run_process, sample_frame, save_encoder
 
 import headzoo
-from headzoo.folders import load_model
+from headzoo.folders.model_folder import load_model
 from headzoo.tasks import TASKS
 
 BRIEF = {"precision": "fp32", "max_steps": 4, "head_warmup_epochs": 1, "max_train_samples": 60, "report": False}

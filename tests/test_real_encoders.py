@@ -16,7 +16,7 @@ from tiny import environment, sample_frame
 
 import headzoo
 from headzoo.defaults import ENGLISH_ENCODER, MULTILINGUAL_ENCODER
-from headzoo.folders import load_model
+from headzoo.folders.model_folder import load_model
 from headzoo.tasks import TASKS
 
 FETCH = """

@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -12,6 +13,8 @@ from transformers import AutoConfig, AutoModel, BertTokenizer
 from headzoo.models.hierarchy import HierarchyModel
 from headzoo.tasks import TASKS
 
+ROOT = Path(__file__).parent.parent
+SAVED = ROOT / "tests" / "saved"
 SAMPLE_TEXT = "".join(task.sample_file("train").read_text(encoding="utf-8") for task in TASKS.values())
 VOCABULARY = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *sorted(set(re.findall(r"\w+", SAMPLE_TEXT.lower())))]
 ENCODER_TASKS = [name for name, task in TASKS.items() if task.has_encoder]

@@ -11,12 +11,12 @@ import torch
 from datasets import Dataset
 from torch import Tensor
 
+from headzoo.data.tables import Row, Table
 from headzoo.models.batching import IGNORED_LABEL
 from headzoo.models.config import option
-from headzoo.models.losses import label_shares
-from headzoo.models.names import LabelPath, distinct_paths, path_key, with_ancestors
-from headzoo.models.paths import PathConfig, PathModel
-from headzoo.tables import Row, Table
+from headzoo.models.families.paths import PathConfig, PathModel
+from headzoo.models.heads.losses import label_shares
+from headzoo.models.runtime.names import LabelPath, distinct_paths, path_key, with_ancestors
 from headzoo.tasks.base import THRESHOLD_HELP, RankOptions, Task, Verdict, rarest_labels
 from headzoo.tasks.fitting import fit_temperature
 from headzoo.tasks.hierarchy.paths import PathColumns, names_level_columns, path_columns, read_paths

@@ -7,7 +7,7 @@ from typing import Any
 
 import datasets
 
-from headzoo.models.names import LabelPath, with_ancestors
+from headzoo.models.runtime.names import LabelPath, with_ancestors
 from headzoo.tasks.metrics import Counts, LocalMetric
 
 PATH = datasets.List(datasets.Value("string"))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from headzoo.columns import (
+from headzoo.data.columns import (
     SEQUENCES,
     Columns,
     cell_list,
@@ -16,10 +16,10 @@ from headzoo.columns import (
     missing_column,
     usual_columns,
 )
+from headzoo.data.tables import Table
 from headzoo.errors import UserError
 from headzoo.models.config import option
-from headzoo.models.names import name_key, path_key
-from headzoo.tables import Table
+from headzoo.models.runtime.names import name_key, path_key
 
 USUAL_LABEL_COLUMNS = ("label", "labels", "path", "category", "categories", "class")
 LEVEL_COLUMN = re.compile(r"(l|lvl|level|cat|category|label|class)[ _-]?(\d+)", re.IGNORECASE)

@@ -8,12 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from headzoo.columns import cell_text, usual_columns
+from headzoo.data.columns import cell_text, usual_columns
+from headzoo.data.files import file_type, read_lines, read_text
+from headzoo.data.spreadsheets import Layout, read_delimited
+from headzoo.data.tables import MAX_JSON_ARRAY, TABLE_TYPES, Table, open_table
 from headzoo.errors import UserError
-from headzoo.files import file_type, read_lines, read_text
-from headzoo.grids import Layout, read_delimited
-from headzoo.models.names import LabelPath, name_key
-from headzoo.tables import MAX_JSON_ARRAY, TABLE_TYPES, Table, open_table
+from headzoo.models.runtime.names import LabelPath, name_key
 from headzoo.tasks.hierarchy.paths import MAX_DEPTH, PathColumns, names_level_columns, path_columns, read_path
 
 MAX_LABELS = 200_000

@@ -9,12 +9,12 @@ import torch
 from datasets import Dataset
 from torch import Tensor
 
-from headzoo.columns import Columns
+from headzoo.data.columns import Columns
+from headzoo.data.tables import Row, Source, Table
 from headzoo.defaults import Tuning
 from headzoo.models.config import option
-from headzoo.models.entities import Passage, neighbours
+from headzoo.models.families.entities import Passage, neighbours
 from headzoo.models.ner import NerModel
-from headzoo.tables import Row, Source, Table
 from headzoo.tasks.base import CONTEXT_HELP
 from headzoo.tasks.ner.base import EntityTask
 from headzoo.tasks.ner.conll import DOCUMENT

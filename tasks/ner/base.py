@@ -13,10 +13,10 @@ from datasets import Dataset
 from torch import Tensor
 
 from headzoo.models.config import option
-from headzoo.models.entities import EntityConfig, Passage
+from headzoo.models.families.entities import EntityConfig, Passage
 from headzoo.models.feature_tagger import FeatureTaggerConfig
-from headzoo.models.names import distinct_paths, name_key
-from headzoo.models.tags import Run, run_tags, tag_names
+from headzoo.models.runtime.names import distinct_paths, name_key
+from headzoo.models.runtime.tags import Run, run_tags, tag_names
 from headzoo.tasks.base import ColumnsT, Predictions, PredictOptions, Verdict, rarest_labels
 from headzoo.tasks.baselines import Baseline
 from headzoo.tasks.fitting import fit_temperature

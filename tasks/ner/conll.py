@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby, islice
 from pathlib import Path
 
+from headzoo.data.files import file_type, read_lines, read_text
+from headzoo.data.tables import Row, Table
 from headzoo.errors import UserError
-from headzoo.files import file_type, read_lines, read_text
-from headzoo.tables import Row, Table
 from headzoo.tasks.ner.labels import TAG, read_tag
 
 DOCUMENT_START = "-DOCSTART-"

@@ -12,15 +12,15 @@ import numpy as np
 import torch
 from datasets import Dataset
 
-from headzoo.columns import Columns, cell_list, cell_text
+from headzoo.data.columns import Columns, cell_list, cell_text
+from headzoo.data.files import read_lines
+from headzoo.data.tables import Row
 from headzoo.errors import UserError
-from headzoo.files import read_lines
 from headzoo.models.config import option
-from headzoo.models.entities import Passage
+from headzoo.models.families.entities import Passage
+from headzoo.models.families.word_features import LONGEST_NAME, KeyTable, digest, name_keys, word_key
 from headzoo.models.feature_tagger import FeatureTaggerConfig, FeatureTaggerModel
-from headzoo.models.names import name_key
-from headzoo.models.word_features import LONGEST_NAME, KeyTable, digest, name_keys, word_key
-from headzoo.tables import Row
+from headzoo.models.runtime.names import name_key
 from headzoo.tasks.ner.base import EntityTask
 from headzoo.tasks.ner.reading import POS_COLUMNS
 from headzoo.tasks.privacy import common_items

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
-from headzoo.columns import SEQUENCES, cell_name
-from headzoo.models.entities import joined_spans
-from headzoo.models.names import name_key
-from headzoo.models.tags import OUTSIDE, tag_runs
+from headzoo.data.columns import SEQUENCES, cell_name
+from headzoo.models.families.entities import joined_spans
+from headzoo.models.runtime.names import name_key
+from headzoo.models.runtime.tags import OUTSIDE, tag_runs
 
 Entity = dict[str, Any]  # start, end, type
 TAG = re.compile(r"[Oo]|([BIESLUMbieslum])[-_]([^\s\"',\]]+)")

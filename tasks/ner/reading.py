@@ -4,12 +4,12 @@ import os
 from pathlib import Path
 from typing import Any
 
-from headzoo.columns import Columns, cell_list, cell_text, find_columns, usual_columns
+from headzoo.data.columns import Columns, cell_list, cell_text, find_columns, usual_columns
+from headzoo.data.files import file_type
+from headzoo.data.tables import TABLE_TYPES, Row, Source, Table, joined, open_lines, visible_files
 from headzoo.errors import UserError
-from headzoo.files import file_type
-from headzoo.models.names import name_key
-from headzoo.models.windows import check_length
-from headzoo.tables import TABLE_TYPES, Row, Source, Table, joined, open_lines, visible_files
+from headzoo.models.encoders.windows import check_length
+from headzoo.models.runtime.names import name_key
 from headzoo.tasks.base import USUAL_TEXT_COLUMNS, ColumnsT, Task
 from headzoo.tasks.ner.conll import DOCUMENT, is_conll, read_conll
 from headzoo.tasks.ner.labels import are_spans, span_entities, tagged_entities

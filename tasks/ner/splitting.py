@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from headzoo.models.entities import joined_spans
-from headzoo.models.words import sentence_starts, word_spans
+from headzoo.models.families.entities import joined_spans
+from headzoo.models.runtime.words import sentence_starts, word_spans
 from headzoo.tasks.privacy import common_items
 
 MIN_JOINED_SHARE = 0.2  # words are also apart where the raw text had spaces, as around a dash

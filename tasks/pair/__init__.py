@@ -12,17 +12,17 @@ import torch
 from datasets import Dataset
 from torch import Tensor
 
-from headzoo.columns import Columns, cell_name, cell_text, find_columns, missing_column, usual_columns
+from headzoo.data.columns import Columns, cell_name, cell_text, find_columns, missing_column, usual_columns
+from headzoo.data.files import MAX_LINE, file_type, read_text
+from headzoo.data.storage import values
+from headzoo.data.tables import Row, Source, Table, visible_files
 from headzoo.defaults import Tuning
 from headzoo.errors import UserError
-from headzoo.files import MAX_LINE, file_type, read_text
 from headzoo.models.batching import IGNORED_LABEL
 from headzoo.models.config import option
-from headzoo.models.names import distinct_paths, name_key, without_point_zero
+from headzoo.models.encoders.windows import check_length
 from headzoo.models.pair import PairConfig, PairModel
-from headzoo.models.windows import check_length
-from headzoo.storage import values
-from headzoo.tables import Row, Source, Table, visible_files
+from headzoo.models.runtime.names import distinct_paths, name_key, without_point_zero
 from headzoo.tasks.base import CONTEXT_HELP, THRESHOLD_HELP, Predictions, RankOptions, Task, Verdict
 from headzoo.tasks.pair.hansard import read_hansard
 from headzoo.tasks.pair.running_text import is_running_text, with_context

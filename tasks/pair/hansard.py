@@ -8,10 +8,10 @@ from itertools import pairwise
 from pathlib import Path
 from xml.etree import ElementTree
 
+from headzoo.data.files import file_type, opened
+from headzoo.data.tables import Row, Table, visible_files
 from headzoo.errors import UserError
-from headzoo.files import file_type, opened
-from headzoo.models.sentences import sentence_spans
-from headzoo.tables import Row, Table, visible_files
+from headzoo.models.runtime.sentences import sentence_spans
 
 log = logging.getLogger(__name__)
 COLUMNS = ["day", "sentence1", "sentence2", "label"]

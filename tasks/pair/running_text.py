@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
-from headzoo.columns import cell_text
-from headzoo.models.sentences import pairs_in_context
-from headzoo.tables import Row, Table
+from headzoo.data.columns import cell_text
+from headzoo.data.tables import Row, Table
+from headzoo.models.runtime.sentences import pairs_in_context
 
 
 def is_running_text(pairs: Iterable[Sequence[str]]) -> bool:

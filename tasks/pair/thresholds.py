@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from headzoo.models.losses import cross_entropy
+from headzoo.models.heads.losses import cross_entropy
 from headzoo.tasks.fitting import fit_with_prior
 
 CANDIDATES = 201

@@ -13,11 +13,11 @@ import torch
 from datasets import Dataset
 from torch import Tensor
 
+from headzoo.data.files import file_type
+from headzoo.data.tables import GRIDS, Row, Source, Table
 from headzoo.defaults import Tuning
-from headzoo.files import file_type
-from headzoo.models.names import name_key
 from headzoo.models.rating import RatingConfig, RatingModel
-from headzoo.tables import GRIDS, Row, Source, Table
+from headzoo.models.runtime.names import name_key
 from headzoo.tasks.base import Task, Verdict, drawn_classes
 from headzoo.tasks.rating.calibration import calibrate
 from headzoo.tasks.rating.scale import (

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from headzoo.models.losses import level_cross_entropy, ordinal_loss
-from headzoo.models.rating_heads import CUT_SCALE, FIRST_SLOPE, OrdinalHead, RatingHead, RegressionHead
+from headzoo.models.heads.losses import level_cross_entropy, ordinal_loss
+from headzoo.models.heads.rating import CUT_SCALE, FIRST_SLOPE, OrdinalHead, RatingHead, RegressionHead
 from headzoo.tasks.fitting import fit_with_prior
 
 SPREAD = 0.3  # of the prior on each log factor and on the shift

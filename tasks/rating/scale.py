@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from headzoo.columns import Columns, cell_name
+from headzoo.data.columns import Columns, cell_name
 from headzoo.errors import suggestion
 from headzoo.models.config import option
-from headzoo.models.names import name_key
+from headzoo.models.runtime.names import name_key
 
 MAX_LEVELS = 101  # every whole percentage; a scale with more values is read as real
 MIN_GAP = 1e-5  # as a share of the largest value; models compute in fp32, where closer levels would merge

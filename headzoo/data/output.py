@@ -1,0 +1,102 @@
+"""Writing rows and predictions."""
+
+import csv
+import io
+import json
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, TextIO
+
+from headzoo.data.columns import cell_text
+from headzoo.data.formulas import as_text
+from headzoo.data.locks import sole_writer
+from headzoo.data.tables import Row
+from headzoo.errors import UserError, write_errors
+from headzoo.settings.options import Settings
+from headzoo.splits.loading import SPLITS, load_splits, open_tables
+
+
+def write_splits(settings: Settings) -> dict[str, int]:
+    """Write the rows that training would use as `SPLIT.csv`, with all their columns. Returns how many each has."""
+    if settings.run.output_dir is None:
+        raise UserError("split needs --output_dir")
+    folder = Path(settings.run.output_dir).expanduser()
+    with sole_writer(folder):
+        return _write_splits(settings, {name: folder / f"{name}.csv" for name in SPLITS})
+
+
+def _write_splits(settings: Settings, files: dict[str, Path]) -> dict[str, int]:
+    sources = [Path(source).expanduser() for name in SPLITS for source in getattr(settings.run, f"{name}_file") or ()]
+    for file in filter(Path.exists, files.values()):
+        if any(source.exists() and file.samefile(source) for source in sources):
+            raise UserError(f"{file} is one of the files to read. Choose another --output_dir.")
+        if not settings.run.overwrite_output_dir:
+            raise UserError(f"{file} already exists. Choose another --output_dir, or add --overwrite_output_dir.")
+    splits, counts = load_splits(settings, {}), {}
+    for name, file in files.items():
+        if (rows := getattr(splits, name)) is None:
+            file.unlink(missing_ok=True)  # an earlier split's rows may now be training rows
+            continue
+        tables, _ = open_tables(settings, {})
+        table, wanted = tables.get(name, tables["train"]), set(rows["row"][:])
+        with writing(file, as_csv=True) as stream:
+            write_csv(stream, (row for number, (_, row) in enumerate(table.rows) if number in wanted), table.columns)
+        counts[name] = len(wanted)
+    return counts
+
+
+@contextmanager
+def writing(path: Path, as_csv: bool) -> Iterator[TextIO]:
+    """The file appears only once it is whole."""
+    unfinished = path.with_name(f".{path.name}.unfinished")
+    with sole_writer(path, path.with_name(f".{path.name}.lock")), write_errors(path):
+        try:
+            # Without the mark, Excel misreads UTF-8.
+            with unfinished.open("w", encoding="utf-8-sig" if as_csv else "utf-8", newline="") as file:
+                yield file
+            unfinished.replace(path)
+        finally:
+            with suppress(OSError):
+                unfinished.unlink()
+
+
+def utf8_stdout() -> None:
+    """For formats that have no escapes. Windows would refuse most scripts, and double the line ends of CSV."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", newline="")
+
+
+def write_csv(file: TextIO, rows: Iterable[Row], columns: Sequence[str] | None = None) -> None:
+    """The columns are by default those of the first row."""
+    plain, quoting = csv.writer(file), csv.writer(file, quoting=csv.QUOTE_ALL)
+    stream = iter(rows)
+    first = list(islice(stream, 1))
+    if columns := columns or [name for row in first for name in row]:
+        plain.writerow(map(_cell, columns))
+        for row in chain(first, stream):
+            cells = [_cell(row.get(column)) for column in columns]
+            # Readers, ours too, drop the spaces that start a cell without quotes.
+            (quoting if any(cell.startswith(" ") for cell in cells) else plain).writerow(cells)
+
+
+def write_predictions(file: TextIO, predictions: Iterable[Any], as_csv: bool, may_truncate: bool = False) -> None:
+    """JSON Lines, in which a string goes as it is; or CSV, in which a path is its names with ` > ` between them."""
+
+    def flat(row: Row) -> Row:
+        path = {"path": " > ".join(row["path"])} if isinstance(row.get("path"), list) else {}
+        return row | path | ({"truncated": row.get("truncated", False)} if may_truncate else {})
+
+    if as_csv:
+        write_csv(file, map(flat, predictions))
+        return
+    escaped = not (file.encoding or "").lower().startswith("utf-8")
+    for row in predictions:
+        print(row if isinstance(row, str) else json.dumps(row, ensure_ascii=escaped, default=str), file=file)
+
+
+def _cell(value: Any) -> str:
+    nested = isinstance(value, list | dict | bytes)
+    return as_text(json.dumps(value, ensure_ascii=False, default=str) if nested else cell_text(value))

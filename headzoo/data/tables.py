@@ -1,0 +1,202 @@
+"""Opening a file, a DataFrame or a data set as named columns and a stream of rows, each with its place.
+
+Text formats go through the standard parsers, not the loaders of `datasets`: those guess types (`NA`, `007`, dates),
+can lose rows at a stray quote, and cannot name the line at fault.
+"""
+
+import json
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import datasets
+import pandas as pd
+from pyarrow import parquet
+
+from headzoo.data.files import file_type, opened, read_lines, read_text
+from headzoo.data.spreadsheets import Layout, read_delimited, read_workbook, starts_a_table
+from headzoo.data.storage import BATCH_ROWS
+from headzoo.errors import UserError, first_line
+from headzoo.models.encoders.windows import MAX_CHARACTERS
+
+Source: TypeAlias = "str | os.PathLike[str] | pd.DataFrame | datasets.Dataset | Table"
+Sources: TypeAlias = "Source | list[str] | list[Path]"
+Row: TypeAlias = dict[str, Any]
+MAX_JSON_ARRAY = 1 << 28  # characters; JSON Lines are streamed, and have no limit
+JSON_START = re.compile(r'\[?\s*\{\s*("|$)|\[$')
+
+
+@dataclass
+class Table:
+    name: str
+    columns: list[str]
+    rows: Iterator[tuple[str, Row]]  # (place, such as "line 7", row); can be read once
+
+    def parse(self, read: Callable[[Row], Any]) -> Iterator[tuple[str, Any]]:
+        """(place, what `read` makes of the row). Its ValueError becomes a message that names the place."""
+        for place, row in self.rows:
+            try:
+                yield place, read(row)
+            except ValueError as error:
+                raise UserError(f"{self.name}, {place}: {error}") from error
+
+
+def open_table(source: Source, name: str, layout: Layout | None = None) -> Table:
+    """`name` is what messages call a source that is not a file."""
+    if isinstance(source, Table):
+        return source
+    if isinstance(source, str | os.PathLike):
+        return _open_file(Path(source).expanduser(), layout or Layout())
+    if isinstance(source, pd.DataFrame):
+        columns = [str(column) for column in source.columns]
+        cells = source.astype(object).where(source.notna(), None).itertuples(index=False, name=None)
+        return Table(name, columns, _numbered(dict(zip(columns, row, strict=True)) for row in cells))
+    if isinstance(source, datasets.Dataset):
+        return _arrow_table(name, source.features, source.with_format(None))
+    raise UserError(f"{name} must be a file's path, a DataFrame or a Dataset, not {type(source).__name__}")
+
+
+def open_hub_dataset(name: str, config_name: str | None) -> dict[str, Table]:
+    """The splits of a Hub data set, by name."""
+    try:
+        splits = datasets.load_dataset(name, config_name)
+    except (OSError, ValueError, RuntimeError, datasets.exceptions.DatasetsError) as error:
+        raise UserError(f"cannot load the data set {name}: {first_line(error)}") from error
+    if "train" not in splits:
+        raise UserError(f"the data set {name} has no train split, only: {', '.join(splits)}")
+    return {split: open_table(rows, f"{name} ({split})") for split, rows in splits.items()}
+
+
+def _open_file(path: Path, layout: Layout) -> Table:
+    if path.is_dir():
+        return _open_folder(path, layout)
+    if not path.is_file():
+        raise UserError(f"{path}: no such file")
+    suffix = file_type(path)
+    if suffix in GRIDS:
+        return Table(str(path), *GRIDS[suffix](path, layout))
+    if suffix not in READERS:
+        known = ", ".join([*GRIDS, *READERS])
+        raise UserError(f"{path}: unknown file type; the name must end in {known}, or that and .gz")
+    return READERS[suffix](path)
+
+
+def _numbered(rows: Iterable[Row]) -> Iterator[tuple[str, Row]]:
+    return ((f"row {number}", row) for number, row in enumerate(rows, 1))
+
+
+def _arrow_table(name: str, features: datasets.Features, rows: Iterable[Row]) -> Table:
+    """Class numbers become their names. A negative one marks a row with no label."""
+    kinds = {column: getattr(feature, "feature", feature) for column, feature in features.items()}
+    classes = {column: kind.names for column, kind in kinds.items() if isinstance(kind, datasets.ClassLabel)}
+
+    def named(value: Any, names: list[str]) -> Any:
+        if isinstance(value, list):
+            return [named(item, names) for item in value]
+        return None if value is None or value < 0 else names[value]
+
+    decoded = (row | {column: named(row[column], names) for column, names in classes.items()} for row in rows)
+    return Table(name, list(features), _numbered(decoded))
+
+
+def _read_parquet(path: Path) -> Table:
+    def rows() -> Iterator[Row]:
+        with opened(path) as file:
+            for batch in parquet.ParquetFile(file).iter_batches(BATCH_ROWS):
+                yield from batch.to_pylist()
+
+    with opened(path) as file:
+        features = datasets.Features.from_arrow_schema(parquet.read_schema(file))
+    return _arrow_table(str(path), features, rows())
+
+
+def _read_json(path: Path) -> Table:
+    """One array of objects, or one object a line."""
+
+    def parse(text: str, line: int) -> Any:
+        try:
+            return json.loads(text)
+        except (ValueError, RecursionError) as error:
+            place = f"line {line + getattr(error, 'lineno', 1) - 1}"
+            cause = getattr(error, "msg", error)
+            raise UserError(f"{path}, {place}: not one JSON object a line, nor one array of them ({cause})") from error
+
+    is_array = read_text(path, 1 << 12, whole=False).lstrip().startswith("[")
+    items = parse(read_text(path, MAX_JSON_ARRAY), 1) if is_array else None
+
+    def rows() -> Iterator[tuple[str, Row]]:
+        lines = ((f"line {n}", parse(line.rstrip(), n)) for n, line in enumerate(read_lines(path), 1) if line.strip())
+        for place, row in lines if items is None else _numbered(items):
+            if not isinstance(row, dict):
+                raise UserError(f"{path}, {place}: expected a JSON object, not {json.dumps(row)[:40]}")
+            yield place, row
+
+    # A key may first appear on any line, such as the third level after many paths of two.
+    return Table(str(path), list(dict.fromkeys(chain.from_iterable(row for _, row in rows()))), rows())
+
+
+def _read_documents(folder: Path, files: Sequence[Path]) -> Table:
+    """Each file is a text, and the folders that it lies in are its label."""
+
+    def rows() -> Iterator[tuple[str, Row]]:
+        for file in files:
+            name, folders = file.relative_to(folder).as_posix(), file.relative_to(folder).parts[:-1]
+            label = folders[0] if len(folders) == 1 else list(folders) or None
+            yield name, {"file": name, "text": read_text(file, MAX_CHARACTERS).strip(), "label": label}
+
+    return Table(str(folder), ["file", "text", "label"], rows())
+
+
+def visible_files(folder: Path) -> list[Path]:
+    def is_hidden(part: str) -> bool:
+        return part.startswith((".", "~$")) or part in ("Thumbs.db", "desktop.ini", "__MACOSX")
+
+    files = (file for file in folder.rglob("*") if not any(map(is_hidden, file.relative_to(folder).parts)))
+    return sorted(filter(Path.is_file, files))
+
+
+def _open_folder(folder: Path, layout: Layout) -> Table:
+    files = visible_files(folder)
+    if not files:
+        raise UserError(f"{folder}: the folder has no files")
+    others = [file for file in files if file_type(file) not in DOCUMENT_TYPES and not file_type(file)[1:].isdecimal()]
+    if not others:
+        return _read_documents(folder, files)
+    if strange := [file for file in (*others, *files) if file_type(file) not in TABLE_TYPES or file.parent != folder]:
+        raise UserError(f"{strange[0]}: a folder must hold only tables, or only text files in a folder for each class")
+    return joined([_open_file(file, layout) for file in files])
+
+
+def joined(tables: Sequence[Table]) -> Table:
+    """One after another. Columns whose names differ only in case are one."""
+    if len(tables) == 1:
+        return tables[0]
+    spellings = {column.casefold(): column for table in reversed(tables) for column in table.columns}
+    columns = dict.fromkeys(spellings[column.casefold()] for table in tables for column in table.columns)
+    rows = (
+        (f"{place} of {table.name}", {spellings.get(name.casefold(), name): value for name, value in row.items()})
+        for table in tables
+        for place, row in table.rows
+    )
+    return Table(f"the {len(tables)} files", list(columns), rows)
+
+
+def open_lines(path: Path, layout: Layout, column: str) -> Table:
+    """For inputs in a file whose name tells no format: a table if its first lines show one, else one text a line."""
+    sample = read_text(path, 1 << 14, whole=False)
+    if JSON_START.match(next((line.strip() for line in sample.splitlines() if line.strip()), "")):
+        return _read_json(path)
+    if starts_a_table(sample, layout, column):
+        return Table(str(path), *read_delimited(path, layout))
+    lines = enumerate(read_lines(path), 1)
+    return Table(str(path), [column], ((f"line {n}", {column: line.removesuffix("\n")}) for n, line in lines))
+
+
+GRIDS = {**dict.fromkeys((".csv", ".tsv", ".txt"), read_delimited), ".xlsx": read_workbook}
+READERS = {**dict.fromkeys((".jsonl", ".ndjson", ".json"), _read_json), ".parquet": _read_parquet}
+TABLE_TYPES = {*GRIDS, *READERS} - {".txt"}
+DOCUMENT_TYPES = ("", ".txt", ".text", ".md", ".eml")

@@ -1,0 +1,1 @@
+"""Choosing an encoder, and building a new model on it."""

@@ -1,0 +1,81 @@
+"""Teaching an encoder with fewer layers to give the token states of a model's own. The head is left as it is."""
+
+import copy
+import logging
+import tempfile
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import PreTrainedModel
+
+from headzoo import defaults
+from headzoo.data.storage import on_disk
+from headzoo.models.base import HeadzooModel
+from headzoo.models.batching import in_chunks
+from headzoo.models.encoders.loading import encoder_layers
+from headzoo.models.families.windowed import WindowedModel
+from headzoo.models.runtime.tokenizing import Tokens
+from headzoo.training.arguments import OneDeviceArguments
+from headzoo.training.trainer import HeadzooTrainer
+
+log = logging.getLogger(__name__)
+POOLED_WEIGHT = 5.0  # errors of single tokens mostly cancel in a pooled vector; what is left there changes answers
+
+
+class Lesson(nn.Module):
+    def __init__(self, teacher: HeadzooModel, student: HeadzooModel) -> None:
+        super().__init__()
+        self.teacher, self.student = teacher, student
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor, token_type_ids: Tensor | None = None) -> Any:
+        real, pool = attention_mask.bool(), self.teacher.poolers[0]
+        with torch.no_grad():
+            wanted = self.teacher.eval().token_states(input_ids, real, token_type_ids)
+        states = self.student.token_states(input_ids, real, token_type_ids)
+        of_tokens = (states - wanted).square().mean(2).sum() / real.sum()
+        return {"loss": of_tokens + POOLED_WEIGHT * nn.functional.mse_loss(pool(states, real), pool(wanted, real))}
+
+
+def distill(model: HeadzooModel, inputs: Iterable[Any], layers: int, epochs: float | None) -> None:
+    """Replace the model's encoder."""
+    rows = on_disk(_encoder_rows(model, inputs))
+    student = copy.copy(model.requires_grad_(False))
+    student._modules = model._modules | {"encoder": _fewer_layers(model.encoder, layers)}
+    arguments = defaults.distilling_arguments(len(rows), model.config.text_config.hidden_size)
+    arguments |= {} if epochs is None else {"num_train_epochs": epochs}
+    log.info("Distilling into %d layers, on %d texts or windows", layers, len(rows))
+    with tempfile.TemporaryDirectory() as folder:
+        on_cpu = not torch.accelerator.is_available()
+        args = OneDeviceArguments(folder, use_cpu=on_cpu, save_strategy="no", logging_strategy="epoch", **arguments)
+        HeadzooTrainer(Lesson(model, student), args, data_collator=model.collate, train_dataset=rows).train()
+    model.encoder, model.config.text_config = student.encoder, student.encoder.config
+    model.cpu().eval()
+
+
+def _fewer_layers(encoder: PreTrainedModel, count: int) -> PreTrainedModel:
+    """A copy with evenly spread layers, which start far nearer than the lowest would. Its token vectors are frozen."""
+    shorter = copy.deepcopy(encoder).requires_grad_(True)
+    shorter.get_input_embeddings().requires_grad_(False)
+    stack = encoder_layers(shorter)
+    kept = torch.linspace(0, len(stack) - 1, count).round().long().tolist()
+    layers = [stack[number] for number in kept]
+    del stack[:]
+    stack.extend(layers)
+    shorter.config.num_hidden_layers = count
+    if kinds := getattr(shorter.config, "layer_types", None):
+        shorter.config.layer_types = [kinds[number] for number in kept]
+    return shorter
+
+
+def _encoder_rows(model: HeadzooModel, inputs: Iterable[Any]) -> Iterator[Tokens]:
+    """What the encoder reads at once: an input, or one of its windows."""
+    for chunk in in_chunks(inputs):
+        columns = model.preprocess(chunk)
+        if isinstance(model, WindowedModel):
+            batch = model.collate_ids(columns["input_ids"])
+            windows = model.cut_windows(*batch)
+            ids = [row[real].tolist() for row, real in zip(windows.take(batch[0], 0), windows.real, strict=True)]
+            columns = Tokens(input_ids=ids, attention_mask=[[1] * len(row) for row in ids])
+        yield columns

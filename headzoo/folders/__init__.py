@@ -1,0 +1,1 @@
+"""Model folders: opening, saving, uploading, and the checkpoints in them."""

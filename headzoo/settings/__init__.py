@@ -1,0 +1,1 @@
+"""The options of a run, from flags, recipes or keywords."""

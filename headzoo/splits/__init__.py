@@ -1,0 +1,1 @@
+"""From tables to a task's training, validation and test rows."""

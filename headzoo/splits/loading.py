@@ -1,0 +1,161 @@
+"""A run's training, validation and test rows."""
+
+import logging
+import random
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from datasets import Dataset
+
+from headzoo.data.columns import Columns, usual_columns
+from headzoo.data.storage import on_disk, values
+from headzoo.data.tables import Source, Sources, Table, open_hub_dataset
+from headzoo.defaults import validation_rows
+from headzoo.errors import UserError
+from headzoo.models.runtime.names import text_key
+from headzoo.settings.options import Settings
+from headzoo.splits.rows import read_labelled, resolve_columns
+from headzoo.splits.sampling import equalize, hold_out, hold_out_groups
+from headzoo.splits.unknown_labels import UnknownLabels
+from headzoo.tasks.base import Task
+
+log = logging.getLogger(__name__)
+SPLITS = ("train", "validation", "test")
+HELD_STRETCHES = 5  # rows that belong with their neighbours are held out in this many stretches
+
+
+@dataclass
+class Splits:
+    name: str  # of the training table
+    columns: Columns
+    survey: dict[str, Any]  # defaults for the model's options, from the whole training table
+    train: Dataset
+    validation: Dataset | None
+    test: Dataset | None
+    sources: dict[str, str] = field(default_factory=dict)  # the names of the validation and test tables, if given
+    overlap: dict[str, int] = field(default_factory=dict)  # how many of their rows have a training row's text, if any
+
+    def check_labels(self, task: Task[Any], config: Any) -> None:
+        """Refuse, before training, rows that a model with this config could not be scored on."""
+        for split, source in self.sources.items():
+            UnknownLabels(task, config, values(getattr(self, split), "target")).check(source)
+
+    def caveats(self, split: str) -> dict[str, int]:
+        """What must stand beside that split's scores."""
+        return {"overlap_rows": self.overlap[split]} if split in self.overlap else {}
+
+
+def load_splits(settings: Settings, given: Mapping[str, Sources], with_test: bool = True) -> Splits:
+    """Read and check every row now, so that a fault in the test file does not wait for the end of training."""
+    task, run = settings.task, settings.run
+    tables, optional = open_tables(settings, given, with_test)
+    if "train" not in tables:
+        return _without_training_rows(settings, tables)
+    first = tables.pop("train")
+    for name in ("validation_fraction", "group_column"):
+        if "validation" in tables and getattr(run, name) is not None:
+            raise UserError(f"--{name} does not apply: the validation rows are {tables['validation'].name}")
+    columns = resolve_columns(task, first, settings.columns)
+    group = run.group_column or next(iter(usual_columns(first, task.usual_group_columns)), None)
+    train = read_labelled(task, first, columns, group_column=None if run.group_column == "" else group)
+    rows = {name: read_labelled(task, table, columns, required=name not in optional) for name, table in tables.items()}
+    rows = {name: dataset for name, dataset in rows.items() if len(dataset)}
+    try:
+        survey, in_sequence = task.survey(train, columns), task.in_sequence(train, columns)
+    except ValueError as error:
+        raise UserError(f"{first.name}: {error}") from error
+
+    chance = random.Random(settings.data_seed)
+    wanted = min(max(1, round(len(train) * run.train_fraction)), run.max_train_samples or len(train))
+    if wanted < len(train) and not run.equalize_classes:
+        log.info("Using a random %d of the %d training rows", wanted, len(train))
+        train = train.select(sorted(chance.sample(range(len(train)), wanted)))
+    validation = rows.get("validation")
+    if validation is None:
+        train, validation = _split(settings, train, group, in_sequence, chance)
+    if run.equalize_classes:  # validation rows keep the shares that the model will meet
+        kept = equalize(task.strata(train["target"][:]), run.extra_majority_rows, wanted, chance)
+        log.info("Equalized classes: using %d of the %d training rows", len(kept), len(train))
+        train = train.select(kept)
+
+    trained_on = set(text_keys(task, train)) if rows else set()
+    shared = {name: sum(key in trained_on for key in text_keys(task, scored)) for name, scored in rows.items()}
+    sources = {name: tables[name].name for name in rows}
+    overlap = {name: count for name, count in shared.items() if count}
+    return Splits(first.name, columns, survey, train, validation, rows.get("test"), sources, overlap)
+
+
+def _without_training_rows(settings: Settings, tables: Mapping[str, Table]) -> Splits:
+    if "validation" in tables:
+        raise UserError("there are validation rows but no --train_file")
+    log.warning("No --train_file: the model goes by the names of its labels alone")
+    test = read_labelled(settings.task, tables["test"], settings.columns) if "test" in tables else None
+    return Splits(
+        "the labels", settings.columns, {}, on_disk([]), None, test, {name: t.name for name, t in tables.items()}
+    )
+
+
+def text_keys(task: Task[Any], rows: Dataset) -> list[bytes]:
+    return [text_key(task.input_text(value)) for value in values(rows, "input")]
+
+
+def _split(
+    settings: Settings, rows: Dataset, group: str | None, in_sequence: bool, chance: random.Random
+) -> tuple[Dataset, Dataset | None]:
+    """(training rows, validation rows)"""
+    share = settings.run.validation_fraction
+    size = validation_rows(len(rows)) if share is None else round(len(rows) * share)
+    # Where a label needs no examples, validation should meet some that have none, as the model will.
+    strata = (
+        settings.task.strata(rows["target"][:]) if settings.task.needs_examples(settings.columns) else [0] * len(rows)
+    )
+    texts = text_keys(settings.task, rows)
+    held: set[int] = set()
+    if "group" in rows.column_names:
+        held = hold_out_groups(rows["group"][:], strata, size, chance)
+        if size and not held and settings.run.group_column:
+            raise UserError(f"no value of {group!r} can be held out: there is one only, or each has a label of its own")
+        if held:
+            log.info("Holding out whole groups of %r", group)
+    if not held:
+        stretch = max(1, size // HELD_STRETCHES)
+        held = hold_out([row // stretch for row in range(len(rows))] if in_sequence else texts, strata, size, chance)
+    kept = [row for row in range(len(rows)) if row not in held]
+    seen = {texts[row] for row in kept}
+    fresh = [row for row in sorted(held) if texts[row] not in seen]
+    if not fresh:
+        return rows, None
+    if len(fresh) < len(held):
+        log.info("Left out %d held-out rows that repeat a training row", len(held) - len(fresh))
+    return rows.select(kept), rows.select(fresh)
+
+
+def open_tables(
+    settings: Settings, given: Mapping[str, Sources], with_test: bool = True
+) -> tuple[dict[str, Table], set[str]]:
+    """The tables by split, and the splits that the user did not ask for, which may turn out to have no labels."""
+    run = settings.run
+    sources: dict[str, Sources] = {name: file for name in SPLITS if (file := getattr(run, f"{name}_file")) is not None}
+    if twice := sources.keys() & given.keys():
+        raise UserError("{0} and {0}_file are both given".format(twice.pop()))
+    sources |= given
+    implied: Mapping[str, Source] = {}
+    if run.dataset_name is not None:
+        if "train" in sources:
+            raise UserError("--dataset_name and --train_file are both given")
+        implied = open_hub_dataset(run.dataset_name, run.dataset_config_name)
+    elif run.dataset_config_name is not None:
+        raise UserError("--dataset_config_name does not apply without --dataset_name")
+    elif "train" not in sources and settings.task.needs_examples(settings.columns):
+        if sources:
+            raise UserError(f"there are {next(iter(sources))} rows but no --train_file")
+        log.warning("No --train_file: training on the bundled, model-labelled %s sample", settings.task.name)
+        implied = {name: settings.task.sample_file(name) for name in ("train", "test")}
+    every = {name: source for name, source in {**implied, **sources}.items() if with_test or name != "test"}
+    tables = {
+        name: settings.task.open_all(every[name], f"the {name} data", settings.columns)
+        for name in SPLITS
+        if name in every
+    }
+    return tables, implied.keys() - sources.keys() - {"train"}

@@ -1,0 +1,1 @@
+"""All that turns token states into logits and a loss."""

@@ -1,0 +1,1 @@
+"""Texts, words, names and tags, in plain Python."""
