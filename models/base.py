@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from itertools import chain
 from pathlib import Path
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
@@ -29,7 +29,7 @@ from .encoders.packed import fixed_weights
 from .encoders.stored_apart import load_detached
 from .encoders.windows import check_length
 from .encoders.word_gru import is_word_gru
-from .heads.dtypes import AlwaysFp32
+from .heads.base import Head
 from .heads.memory import Memory
 from .heads.pooling import Pooling
 from .predictor import Predictor
@@ -39,28 +39,6 @@ from .saving.sharing import ONNX_FILE
 
 DEFAULT_SEQ_LENGTH = 256
 HUB_ARGUMENTS = ("cache_dir", "force_download", "local_files_only", "proxies", "revision", "subfolder", "token")
-
-
-class Head(AlwaysFp32):
-    """Everything trainable that is not the encoder. It computes in fp32, and can train alone on cached features.
-
-    A module of a head initialises itself in `reset_parameters`, through `nn.init`: transformers calls that for new
-    models and for non-persistent buffers, and makes `nn.init` skip the weights that it has loaded.
-    """
-
-    is_new = True  # if not, it has learnt from other rows, and `adapt` would shift what it knows
-
-    def forward(self, features: Tensor, labels: Tensor | None = None) -> SequenceClassifierOutput:
-        with torch.autocast(features.device.type, enabled=False):
-            logits, loss = self.score(features, labels)
-        return SequenceClassifierOutput(loss=cast(Any, loss), logits=cast(Any, logits))
-
-    def score(self, features: Tensor, labels: Tensor | None) -> tuple[Tensor, Tensor | None]:
-        """The logits and, given labels, the loss as a mean over rows."""
-        raise NotImplementedError
-
-    def adapt(self, features: Tensor) -> None:
-        """See some feature vectors of training rows, (vectors, width), once, before training."""
 
 
 class HeadzooModel(Predictor):

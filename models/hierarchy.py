@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from .base import Head
 from .config import TOKEN_DROPOUT_HELP, option
 from .families.paths import LEXICON_HELP, PathConfig, PathModel
 from .families.whole_text import WholeTextConfig, WholeTextModel
+from .heads.base import Head
 from .heads.levels import DecoderHead, MlpHead
 from .heads.taxonomy import Taxonomy
 from .heads.tree import TreeHead

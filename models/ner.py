@@ -6,11 +6,11 @@ from typing import Any
 from torch import Tensor, nn
 from transformers.modeling_outputs import SequenceClassifierOutput
 
-from .base import Head
 from .batching import IGNORED_LABEL
 from .config import option
 from .families.entities import EntityConfig, EntityModel, Passage
 from .families.windowed import SequenceModel, WindowedConfig
+from .heads.base import Head
 from .heads.crf import Crf, ScoredRun
 from .runtime.tokenizing import Tokens, composed, tokenize_words
 from .saving.inheritance import LabelAxes

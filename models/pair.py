@@ -6,9 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .base import Head, HeadzooModel
+from .base import HeadzooModel
 from .config import HeadzooConfig, option
 from .encoders.windows import check_length
+from .heads.base import Head
 from .heads.losses import cross_entropy
 from .runtime.abstention import check_top_k, flagged
 from .runtime.sentences import pairs_in_context, sentence_spans

@@ -4,9 +4,9 @@ from typing import Any
 
 from torch import Tensor
 
-from .base import Head
 from .config import TOKEN_DROPOUT_HELP, TOKEN_SPAN_HELP, option
 from .families.whole_text import ENDING_SHARE_HELP, WholeTextConfig, WholeTextModel
+from .heads.base import Head
 from .heads.losses import REGRESSION_LOSSES
 from .heads.rating import OrdinalHead, RatingHead, RegressionHead, SoftmaxHead
 from .runtime.abstention import flagged

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from .base import Head
 from .batching import batches_by_length, token_budget
 from .config import TOKEN_DROPOUT_HELP, option
 from .encoders.windows import window_starts
 from .families.paths import PathConfig, PathModel
 from .families.windowed import SequenceModel, WindowedConfig
+from .heads.base import Head
 from .heads.lexicon import Lexicon
 from .heads.names import WINDOW_POOLINGS, NameHead
 from .heads.taxonomy import STOP, Taxonomy

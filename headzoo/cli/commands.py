@@ -12,7 +12,7 @@ from typing import Any
 from headzoo.api import evaluate, model_columns
 from headzoo.data.columns import cell_text
 from headzoo.data.files import file_type
-from headzoo.data.output import utf8_stdout, write_predictions, write_splits, writing
+from headzoo.data.output import utf8_stdout, write_predictions, writing
 from headzoo.errors import UserError
 from headzoo.export.exporting import ExportOptions, export
 from headzoo.folders.hub import check_access, push_folder
@@ -25,6 +25,7 @@ from headzoo.search.compare import compare
 from headzoo.search.space import Variants
 from headzoo.settings.options import DataOptions, Parser, Settings, make_settings, train_parser
 from headzoo.settings.recipes import load_recipe
+from headzoo.splits.writing import write_splits
 from headzoo.tasks import TASKS, task_of
 from headzoo.tasks.base import PredictOptions, Task
 from headzoo.training.runs import run_training

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from headzoo.errors import UserError
+from headzoo.settings.options import LATEST
 
 log = logging.getLogger(__name__)
 WARMUP_CHECKPOINTS = "checkpoint-head"
-LATEST = "latest"
 
 
 def numbered_checkpoints(folder: Path) -> list[Path]:

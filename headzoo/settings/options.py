@@ -13,13 +13,13 @@ from transformers.hf_argparser import string_to_bool
 
 from headzoo.data.columns import Columns
 from headzoo.errors import UserError, as_user_error, suggestion
-from headzoo.folders.checkpoints import LATEST
 from headzoo.models.config import check_options, option, option_fields
 from headzoo.settings.card_metadata import language_code, license_id
 from headzoo.settings.trainer_flags import INAPPLICABLE, check_trainer_flags
 from headzoo.tasks.base import Task
 
 MANY = 1 << 40
+LATEST = "latest"  # the value of --resume_from_checkpoint when it is given none
 PUSHED = {"push_to_hub": (True,)}
 LORA = {"lora": (True,), "freeze_encoder": (False,)}
 WITHOUT_TRAINER = ("seed", "data_seed", "disable_tqdm")  # the TrainingArguments that any task takes

@@ -13,7 +13,8 @@ from transformers.integrations import get_reporting_integration_callbacks
 from transformers.training_args import OptimizerNames
 
 from headzoo.errors import UserError, first_line, write_errors
-from headzoo.models.base import Head, HeadzooModel
+from headzoo.models.base import HeadzooModel
+from headzoo.models.heads.base import Head
 from headzoo.models.saving.sharing import follow_umask
 from headzoo.training.resuming import RunRecord
 

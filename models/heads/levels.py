@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from ..base import Head
+from .base import Head
 from .losses import cross_entropy
 from .taxonomy import Taxonomy
 

@@ -8,8 +8,8 @@ from torch.nn.functional import normalize
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from transformers import initialization
 
-from ..base import Head
 from ..batching import row_ends
+from .base import Head
 from .losses import cross_entropy
 from .taxonomy import STOP, Taxonomy
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from transformers import initialization
 
-from ..base import Head
+from .base import Head
 from .losses import level_cross_entropy, ordinal_loss, regression_loss
 
 # Cuts must move several logits in a few hundred steps, so they are stored divided by this. Saved weights depend on it.

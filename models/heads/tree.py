@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from ..base import Head
+from .base import Head
 from .losses import cross_entropy
 from .taxonomy import STOP, Taxonomy
 
