@@ -2,6 +2,7 @@
 
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -15,10 +16,10 @@ from headzoo.tasks import TASKS
 def by_label(task_name: str, file: Path, label: str) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The file's rows without the label, and those with it, in a random order."""
     task = TASKS[task_name]
-    columns = task.columns_class()
-    rows = pd.DataFrame(row for _, row in task.open(file, str(file), columns).rows)
-    read = labelled_rows(task, task.open(file, str(file), columns), columns)
-    having = [row["row"] for row in read if name_key(label) in task.class_counts([row["target"]])]
+    columns = task.reader.columns_class()
+    rows = pd.DataFrame(row for _, row in task.reader.open(file, str(file), columns).rows)
+    read = labelled_rows(task.reader, task.reader.open(file, str(file), columns), columns)
+    having = [row["row"] for row in read if name_key(label) in task.labels.class_counts([row["target"]])]
     return rows.drop(having).sample(frac=1, random_state=0), rows.loc[having].sample(frac=1, random_state=0)
 
 
@@ -32,16 +33,20 @@ def main() -> None:
     options = parser.parse_args()
     old, new = by_label(options.task, options.train_file, options.label)
     old_test, new_test = by_label(options.task, options.test_file, options.label)
-    metric, table = options.metric or TASKS[options.task].main_metric, []
+    metric, table = options.metric or TASKS[options.task].scorer.main_metric, []
     with tempfile.TemporaryDirectory() as folder:
         first = Path(folder, "first")
-        runs = {
+        runs: dict[str, tuple[pd.DataFrame, dict[str, Any]]] = {
             "before": (old[: options.old_rows], {"model_name_or_path": options.encoder, "output_dir": first}),
             "going on": (new[: options.new_rows], {}),
             "with --keep_old_labels false": (new[: options.new_rows], {"keep_old_labels": False}),
         }
         for name, (rows, own) in runs.items():
-            flags = {"model_name_or_path": first, "output_dir": Path(folder, name), "report": False} | own
+            flags: dict[str, Any] = {
+                "model_name_or_path": first,
+                "output_dir": Path(folder, name),
+                "report": False,
+            } | own
             model = headzoo.train(options.task, rows, **flags)
             on_old = headzoo.evaluate(model, old_test)[metric]
             on_new = {} if name == "before" else headzoo.evaluate(model, new_test)

@@ -21,8 +21,8 @@ import transformers
 from headzoo.defaults import ENGLISH_ENCODER
 from headzoo.evaluation.report import text_table
 from headzoo.models.encoders.loading import has_native_bf16
-from headzoo.settings.options import Settings, make_settings, train_parser
 from headzoo.settings.recipes import load_recipe
+from headzoo.settings.run_settings import Settings, make_settings, train_parser
 from headzoo.splits.loading import Splits, load_splits
 from headzoo.tasks import TASKS
 

@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import torch
 from scipy import sparse
 from scipy.special import log_expit
 from sklearn.decomposition import TruncatedSVD
@@ -19,12 +18,14 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks.common import print_table, read_splits
-from headzoo.models.families.entities import Passage
-from headzoo.models.families.word_features import FEATURE_GROUPS
-from headzoo.models.feature_tagger import FeatureTaggerConfig, FeatureTaggerModel, decode_words
-from headzoo.models.runtime.tags import run_tags
+from headzoo.models.feature_tagger import FeatureTaggerConfig, FeatureTaggerModel
+from headzoo.models.runtime.entities import EntityOptions, Passage
+from headzoo.models.runtime.predictor import log_softmax
+from headzoo.models.runtime.tags import allowed_moves, best_runs, run_tags
+from headzoo.models.specs.entities import FEATURE_GROUPS
 from headzoo.settings.recipes import load_recipe
-from headzoo.tasks.ner.features import FeatureTask, feature_matrix, fit_linear
+from headzoo.tasks.ner import NER_FEATURES
+from headzoo.tasks.ner.feature_fitting import feature_matrix, fit_linear, prepare
 
 ORIGINAL = load_recipe("conll2002_es")[1]["feature_groups"]
 FEATURE_SETS: dict[str, dict[str, Any]] = {
@@ -50,7 +51,7 @@ class Problem:
 
     def linear(self, train: Any, tags: np.ndarray, held: Any, **options: Any) -> np.ndarray:
         config = FeatureTaggerConfig(cost=self.model.config.cost, **options)
-        weights, bias = fit_linear(config, train, tags, len(self.model.crf.tags), 0)
+        weights, bias = fit_linear(config, train, tags, len(self.model.config.output_names()), 0)
         return log_expit(held @ weights + bias)
 
     @cached_property
@@ -69,7 +70,7 @@ class Problem:
         return (self.linear(train, self.tags, held) + self.first_pass) / 2
 
     def _tags_before(self, logits: np.ndarray, lengths: np.ndarray) -> Any:
-        names, columns = self.model.crf.tags, []
+        names, columns = self.model.config.output_names(), []
         for runs, length in zip(self.decode(logits, lengths), lengths, strict=True):
             tags = [0, 0, *map(names.index, run_tags((run[:3] for run in runs), length, bioes=True))]
             columns += [(tags[word], len(names) + tags[word + 1]) for word in range(length)]
@@ -77,12 +78,13 @@ class Problem:
 
     def fitted(self, *steps: Any) -> np.ndarray:
         learner = make_pipeline(*steps).fit(self.train, self.tags)
-        logits = np.full((self.held.shape[0], len(self.model.crf.tags)), -50.0)
+        logits = np.full((self.held.shape[0], len(self.model.config.output_names())), -50.0)
         logits[:, learner.classes_] = np.log(learner.predict_proba(self.held) + 1e-20)
         return logits
 
     def decode(self, logits: np.ndarray, lengths: np.ndarray) -> Any:
-        return decode_words(self.model.crf, torch.from_numpy(logits), lengths.tolist())
+        names = self.model.config.output_names()
+        return best_runs(np.split(log_softmax(logits), lengths.cumsum()[:-1]), allowed_moves(names), names)
 
 
 LEARNERS: dict[str, Callable[[Problem], np.ndarray]] = {
@@ -108,20 +110,21 @@ def main() -> None:
     parser.add_argument("--stumps", type=int, default=100)
     parser.add_argument("--cost", type=float, default=FeatureTaggerConfig.cost)
     options, flags = parser.parse_known_args()
-    task, rows = FeatureTask(), []
+    task, rows = NER_FEATURES, []
     splits: Any = read_splits(task.name, flags)
-    space = task.label_space(splits.train["target"][:], splits.columns)
+    space = task.labels.fit(splits.train["target"][:], splits.columns)
     for name in options.sets:
         config = FeatureTaggerConfig(cost=options.cost, **space | FEATURE_SETS[name])
         unused = {f"{group}_file": None for group in ("lemma", "gazetteer") if group not in config.feature_groups}
-        model, matrix, tags = task.prepare(config, splits.train, replace(splits.columns, **unused), 0)
+        model, matrix, tags = prepare(config, splits.train, replace(splits.columns, **unused), 0)
         train, held = ([Passage.of(v, config) for v in part["input"][:]] for part in (splits.train, splits.validation))
         lengths, held_lengths = (np.array([len(each.spans) for each in part]) for part in (train, held))
         problem = Problem(model, matrix, tags, lengths, feature_matrix(model, held), held_lengths, options.stumps)
         rows.append({"features": name})
         for learner in options.learners:
-            predictions = list(map(Passage.prediction, held, problem.decode(LEARNERS[learner](problem), held_lengths)))
-            rows[-1][learner] = f"{task.score(config, predictions, splits.validation['target'][:])['f1']:.3f}"
+            found = problem.decode(LEARNERS[learner](problem), held_lengths)
+            predictions = [each.prediction(runs, EntityOptions()) for each, runs in zip(held, found, strict=True)]
+            rows[-1][learner] = f"{task.scorer.score(config, predictions, splits.validation['target'][:])['f1']:.3f}"
             print(rows[-1], file=sys.stderr)
     print_table(rows)
 

@@ -19,8 +19,8 @@ from transformers.trainer_pt_utils import LengthGroupedSampler, get_length_group
 
 from benchmarks.common import DEVICE
 from headzoo.models.encoders.loading import has_native_bf16
-from headzoo.models.families.entities import Passage
-from headzoo.models.runtime.tags import run_tags, tag_names, tag_runs
+from headzoo.models.runtime.entities import EntityOptions, Passage
+from headzoo.models.runtime.tags import run_tags, tag_runs
 from headzoo.splits.loading import Splits
 from headzoo.tasks import TASKS
 
@@ -52,9 +52,9 @@ class Classes:
     def __init__(self, task: str, splits: Splits) -> None:
         self.task = TASKS[task]
         targets = splits.train["target"][:]
-        space = self.task.label_space(targets, splits.columns)
-        self.config: Any = self.task.model_class.config_class(**splits.survey | space)
-        self.several = getattr(self.config, "threshold", None) is not None
+        space = self.task.labels.fit(targets, splits.columns)
+        self.config: Any = self.task.spec_class.of(splits.survey | space)
+        self.several = getattr(self.config, "several_labels", False)
         by_name = {str(part): part for part in sorted(part for target in targets for part in self._parts(target))}
         self.targets = list(by_name.values())
         self._numbers = {name: number for number, name in enumerate(by_name)}
@@ -83,11 +83,11 @@ class Classes:
         if self.several:
             chosen = probabilities >= probabilities.max(1, keepdims=True).clip(max=self.threshold)
             answers = [[self.targets[number][0] for number in np.flatnonzero(row)] for row in chosen]
-        predictions = [self.task.as_prediction(self.config, answer) for answer in answers]
+        predictions = [self.task.scorer.as_prediction(self.config, answer) for answer in answers]
         if self.task.name == "rating":
-            for prediction, mean in zip(predictions, probabilities @ self.targets, strict=True):
-                prediction["rating"] = mean
-        return self.task.score(self.config, predictions, rows["target"][:])
+            means = probabilities @ self.targets
+            predictions = [{**each, "rating": mean} for each, mean in zip(predictions, means, strict=True)]
+        return self.task.scorer.score(self.config, predictions, rows["target"][:])
 
 
 class Stock:
@@ -135,9 +135,9 @@ class StockTagger(Stock):
 
     def __init__(self, encoder: str, task: str, splits: Splits, **model_options: Any) -> None:
         self.tokenizer, self.task = AutoTokenizer.from_pretrained(encoder), TASKS[task]
-        space = self.task.label_space(splits.train["target"][:], splits.columns)
-        self.config: Any = self.task.model_class.config_class(**space)
-        self.bioes = tag_names(self.config.entity_types)
+        space = self.task.labels.fit(splits.train["target"][:], splits.columns)
+        self.config: Any = self.task.spec_class.of(space)
+        self.bioes = self.config.output_names()
         self.tags = [tag for tag in self.bioes if tag[0] in "OBI"]
         self.model = AutoModelForTokenClassification.from_pretrained(
             encoder, num_labels=len(self.tags), **model_options
@@ -148,7 +148,7 @@ class StockTagger(Stock):
     def features(self, rows: Dataset) -> Dataset:
         words = [Passage.of(value, self.config).words for value in rows["input"][:]]
         encoded, labels = self.tokenizer(words, is_split_into_words=True, truncation=True, max_length=512), []
-        for row, numbers in enumerate(self.task.encode_targets(self.config, rows["target"][:])):
+        for row, numbers in enumerate(self.task.labels.encode(self.config, rows["target"][:])):
             tags, owners = run_tags(tag_runs(self.bioes[n] for n in numbers), len(numbers)), encoded.word_ids(row)
             pairs = zip([None, *owners], owners, strict=False)
             labels.append(
@@ -161,8 +161,10 @@ class StockTagger(Stock):
         best = self.logits(trainer, features).argmax(2).tolist()
         for value, numbers, labels in zip(rows["input"][:], best, features["labels"][:], strict=True):
             runs = tag_runs(self.tags[n] for n, label in zip(numbers, labels, strict=False) if label != -100)
-            predictions.append(Passage.of(value, self.config).prediction([(*run, 1.0) for run in runs]))
-        return self.task.score(self.config, predictions, rows["target"][:])
+            predictions.append(
+                Passage.of(value, self.config).prediction([(*run, 1.0) for run in runs], EntityOptions())
+            )
+        return self.task.scorer.score(self.config, predictions, rows["target"][:])
 
 
 def stock_model(encoder: str, task: str, splits: Splits, **model_options: Any) -> Stock:

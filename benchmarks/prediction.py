@@ -22,9 +22,10 @@ from benchmarks.texts import cut_inputs
 from benchmarks.training import scored_rows
 from headzoo.data.storage import evenly_spaced
 from headzoo.errors import UserError
-from headzoo.export.exporting import ExportOptions, export
+from headzoo.export.exporting import export
 from headzoo.folders.model_folder import load_model
 from headzoo.models.encoders.loading import has_native_bf16
+from headzoo.settings.options import ExportOptions
 from headzoo.splits.loading import Splits
 from headzoo.tasks import TASKS
 
@@ -139,14 +140,15 @@ def answers(folder: str, rows: Any, task_name: str, **options: Any) -> tuple[lis
     """Each row's answer without its score, and the main metric."""
     task, model = TASKS[task_name], AutoModel.from_pretrained(folder, **options).to(DEVICE)
     predictions, targets = model.predict(rows["input"][:]), rows["target"][:]
-    verdicts = (task.verdicts(model.config, *pair) for pair in zip(predictions, targets, strict=True))
+    verdicts = (task.scorer.verdicts(model.config, *pair) for pair in zip(predictions, targets, strict=True))
     given = [[verdict.given for verdict in row if verdict.given] for row in verdicts]
     places = [[(entity["start"], entity["end"]) for entity in row.get("entities", ())] for row in predictions]
-    return list(zip(given, places, strict=True)), task.score(model.config, predictions, targets)[task.main_metric]
+    scores = task.scorer.score(model.config, predictions, targets)
+    return list(zip(given, places, strict=True)), scores[task.scorer.main_metric]
 
 
 def _quality_table(options: Namespace, rows: Any, source: str, work: Path, exports: dict[str, Any]) -> list[Any]:
-    table, metric = [], TASKS[options.task].main_metric
+    table, metric = [], TASKS[options.task].scorer.main_metric
     with own_process() as call:
         exact, score = call(answers, source, rows, options.task, precision="fp32")
         table.append({"model": "in fp32", metric: f"{score:.3f}", "same answers": "", "export, seconds": ""})
@@ -164,7 +166,7 @@ def _quality_table(options: Namespace, rows: Any, source: str, work: Path, expor
 def prediction_tables(options: Namespace, source: str, work: Path) -> list[list[dict[str, Any]]]:
     task, splits = TASKS[options.task], read_splits(options.task, options.data_flags)
     rows, tokenizer = scored_rows(splits, options), AutoTokenizer.from_pretrained(options.encoder)
-    texts, parts = list(map(task.input_text, rows["input"][:])), getattr(task.model_class, "texts_per_input", 1)
+    texts, parts = list(map(task.reader.input_text, rows["input"][:])), getattr(task.spec_class, "texts_per_input", 1)
     with own_process() as call:
         exports = call(prepare, options, splits, source, work)
     names = [name for name in options.predictors if not isinstance(exports.get(name.partition("-")[0]), str)]

@@ -13,18 +13,20 @@ from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, cast
 
 import torch
 from torch.nn.functional import normalize
 
 import headzoo
-from benchmarks.common import DEVICE, ROOT, as_flags, data_parser, encoder_of, print_table, read_splits
+from benchmarks.common import DEVICE, ROOT, as_flags, data_parser, encoder_of, print_table, read_settings, read_splits
 from benchmarks.peers import stock_model
-from headzoo.encoders.languages import default_encoder
 from headzoo.models.hierarchy import HierarchyModel
+from headzoo.planning.facts import row_facts
+from headzoo.planning.plan import choose_encoder
 from headzoo.settings.recipes import load_recipe
-from headzoo.splits.loading import Splits
+from headzoo.splits.loading import Splits, load_splits
 from headzoo.tasks import TASKS
 from headzoo.tasks.baselines import linear
 
@@ -64,22 +66,24 @@ def unseen_paths(folder: str, splits: Splits) -> dict[str, float]:
 
 def best(results: Sequence[Result], options: Namespace) -> Result:
     task = TASKS[options.task]
-    return max(results, key=lambda result: task.merit(result[0]))
+    return max(results, key=lambda result: task.scorer.merit(result[0]))
 
 
 def baseline(kind: str, options: Namespace) -> Result:
     """Those of `headzoo compare`, or its linear model on the frozen encoder's vectors."""
     task, splits = TASKS[options.task], cast(Any, read_splits(options.task, data_flags(options)))
-    config = task.model_class.config_class(**task.label_space(splits.train["target"][:], splits.columns))
+    config = task.spec_class.of(task.labels.fit(splits.train["target"][:], splits.columns))
     if kind == "frozen":
         encoder = HierarchyModel.from_encoder(encoder_of(options), paths=[["a"], ["b"]]).to(DEVICE)
         predict = linear(
             task, config, splits.train, splits.validation, lambda texts: normalize(encoder.embed(texts)).numpy()
         )
     else:
-        predict = list(task.baselines(config, splits.train, splits.validation).values())[kind == "linear"]()
+        predict = list(resolve_name(task.baselines)(task, config, splits.train, splits.validation).values())[
+            kind == "linear"
+        ]()
     validation, test = (
-        task.score(config, predict(r["input"][:]), r["target"][:]) for r in (splits.validation, splits.test)
+        task.scorer.score(config, predict(r["input"][:]), r["target"][:]) for r in (splits.validation, splits.test)
     )
     return validation, test, ""
 
@@ -123,8 +127,9 @@ def main() -> None:
     task = TASKS[options.task]
     if task.has_encoder and not (options.encoder or "model_name_or_path" in load_recipe(options.task)[1]):
         # The peers get the encoder that headzoo would choose for the language.
-        options.encoder = default_encoder(task, read_splits(options.task, data_flags(options)), [])
-    metrics = options.metrics or [task.main_metric]
+        given = read_settings(options.task, data_flags(options))
+        options.encoder = choose_encoder(given, row_facts(given, load_splits(given, {})))
+    metrics = options.metrics or [task.scorer.main_metric]
     runs = [(name, SYSTEMS[name]) for name in options.systems]
     rows = []
     for name, run in runs + [("headzoo", partial(ours, flags)) for flags in options.variant]:

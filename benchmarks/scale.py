@@ -39,7 +39,7 @@ def labels(size: int, folder: Path) -> dict[str, Any]:
     side = round(size**0.5)
     paths = [f"{top} > {text(2)}" for top in (text(2) for _ in range(side)) for _ in range(side - 1)]
     (tree := folder / "tree.txt").write_text("\n".join(paths))
-    options = {"num_train_epochs": 1, "head_warmup_epochs": 0, "validation_fraction": 0, "save_strategy": "no"}
+    options: Any = {"num_train_epochs": 1, "head_warmup_epochs": 0, "validation_fraction": 0, "save_strategy": "no"}
     rows = write_rows(folder / "rows.csv", 480, 500, paths)
     headzoo.train("retrieval", rows, taxonomy_file=tree, output_dir=folder, **options)
     summary = json.loads((folder / "metrics.json").read_text())["history"]["fine_tuning"][-1]

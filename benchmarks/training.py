@@ -13,14 +13,16 @@ from transformers import AutoConfig, TrainerCallback
 
 from benchmarks.common import DEVICE, as_flags, clock, encoder_of, own_process, peak_memory, read_settings, spread
 from benchmarks.peers import BATCH, stock_model
-from headzoo.evaluation.scoring import Findings
+from headzoo.cli.process import configure_process
+from headzoo.data.storage import each_row
+from headzoo.evaluation.scorecard import Scorecard
 from headzoo.models.config import HeadzooConfig
 from headzoo.models.encoders.loading import has_native_bf16, set_dropout
-from headzoo.process import configure_process
-from headzoo.settings.options import train_parser
+from headzoo.planning.facts import row_facts
+from headzoo.settings.run_settings import train_flags
 from headzoo.splits.loading import Splits, load_splits
 from headzoo.tasks import TASKS
-from headzoo.training.runs import fit_model
+from headzoo.training.fitting import fit_model
 
 SLOW_ROWS = 160  # for the runs in fp32, whose batches are random, so that their speed does not depend on the rows
 # The work that the stock Trainer does.
@@ -68,7 +70,7 @@ def train_once(name: str, options: Namespace, model_folder: Path) -> Run:
         if name.startswith(("stock", "same-work"))
         else {}
     )
-    known = train_parser(task).names
+    known = train_flags(task)
     flags |= {flag: value for flag, value in OURS.get(name, {}).items() if flag in known}
     settings = read_settings(options.task, [*options.data_flags, *as_flags(flags)])
     splits, epochs = load_splits(settings, {}), EpochSpeeds()
@@ -78,17 +80,17 @@ def train_once(name: str, options: Namespace, model_folder: Path) -> Run:
             return _train_stock(name, options, splits, test, folder, flags["num_train_epochs"])
         configure_process()
         start = clock()
-        fitted = fit_model(settings, splits, Path(folder), callbacks=[epochs])
+        fitted = fit_model(settings, splits, row_facts(settings, splits), Path(folder), callbacks=[epochs])
     model: Any = fitted.model
     run = Run([] if name == "frozen" else epochs.speeds, clock() - start, peak_memory(), None)
-    run.score = test and Findings(model, test).scores[task.main_metric]
+    run.score = test and Scorecard.of(model.predictor(), each_row(test)).scores[task.scorer.main_metric]
     if name.startswith("same-work"):
         weights = sum(part.weight.numel() for part in model.encoder.modules() if isinstance(part, torch.nn.Linear))
         run.row_flops = (
             6 * weights * statistics.fmean(map(len, model.preprocess(splits.train["input"][:])["input_ids"]))
         )
     if name == "defaults":
-        fitted.save(model_folder)
+        fitted.save(model_folder, {})
     return run
 
 
@@ -113,7 +115,7 @@ def _train_stock(name: str, options: Namespace, splits: Splits, test: Any, folde
     trainer.add_callback(epochs)
     trainer.train()
     run = Run(epochs.speeds, clock() - start, peak_memory(), None)
-    run.score = test and stock.score(trainer, test, False)[TASKS[options.task].main_metric]
+    run.score = test and stock.score(trainer, test, False)[TASKS[options.task].scorer.main_metric]
     return run
 
 
@@ -141,7 +143,7 @@ def training_table(options: Namespace, model_folder: Path) -> list[dict[str, Any
     task, goal, table = TASKS[options.task], runs.get(TUNED[0], [None])[0], []
 
     def merit(run: Run) -> float:
-        return task.merit({task.main_metric: run.score or 0})
+        return task.scorer.merit({task.scorer.main_metric: run.score or 0})
 
     for name, own in runs.items():
         speed, first, seconds = median.get(name), own[0], statistics.median(run.seconds for run in own)
@@ -149,9 +151,14 @@ def training_table(options: Namespace, model_folder: Path) -> list[dict[str, Any
         row |= {f"x {peer}": f"{speed / other:.2f}" if speed and other else "" for peer, other in peers.items()}
         share = speed and name == "same-work" and speed * first.row_flops / peak
         row[f"of {peak / 1e9:,.0f} GFLOP/s"] = f"{share:.0%}" if share else ""
-        row |= {"MiB": f"{max(run.memory for run in own):,.0f}", task.main_metric: "", "seconds": "", "x sooner": ""}
+        row |= {
+            "MiB": f"{max(run.memory for run in own):,.0f}",
+            task.scorer.main_metric: "",
+            "seconds": "",
+            "x sooner": "",
+        }
         if first.score is not None:
-            row |= {task.main_metric: f"{first.score:.3f}", "seconds": f"{seconds:.0f}"}
+            row |= {task.scorer.main_metric: f"{first.score:.3f}", "seconds": f"{seconds:.0f}"}
             if goal and name in OURS:
                 row["x sooner"] = f"{goal.seconds / seconds:.1f}" if merit(first) >= merit(goal) else "not there"
         table.append(row)

@@ -1,32 +1,22 @@
-"""Training and evaluating, for Python and for the command alike."""
+"""Training and evaluating from Python."""
 
-import logging
 import os
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from datasets import Dataset
-
-from headzoo.data.columns import Columns
-from headzoo.data.output import writing
+from headzoo.data.storage import Rows
 from headzoo.data.tables import Sources
-from headzoo.errors import UserError, as_user_error
-from headzoo.evaluation.report import is_report, report_page, score_rows, text_table
-from headzoo.evaluation.scoring import Findings
-from headzoo.folders.model_folder import choose_device, load_model
-from headzoo.models.base import HeadzooModel
-from headzoo.models.config import check_options, option_fields
-from headzoo.models.predictor import Predictor
-from headzoo.process import keep_within_cpu_quota
-from headzoo.settings.options import Parser, make_settings, train_parser
+from headzoo.evaluation.evaluating import evaluate_table, rows_for
+from headzoo.folders.stored import stored_spec
+from headzoo.models.runtime.predictor import Predictor
+from headzoo.settings.flags import OptionValue, convert_values
 from headzoo.settings.recipes import load_recipe
+from headzoo.settings.run_settings import make_settings, train_flags
 from headzoo.splits.loading import SPLITS
-from headzoo.splits.rows import labelled_rows, read_labelled, tokenized
-from headzoo.tasks import task_of
 from headzoo.training.runs import run_training
 
-log = logging.getLogger(__name__)
+if TYPE_CHECKING:  # torch is imported only once the options and the rows have been checked
+    from headzoo.models.base import HeadzooModel
+    from headzoo.models.saving.portable import PortableModel
 
 
 def train(
@@ -34,70 +24,76 @@ def train(
     train: "Sources | None" = None,
     validation: "Sources | None" = None,
     test: "Sources | None" = None,
-    **options: Any,
-) -> Predictor:
-    """Train a task, a bundled recipe or a YAML file; save the model in `output_dir` and return it.
+    **options: OptionValue,
+) -> "PortableModel":
+    """Train a model, save it in `output_dir` with its scores in `metrics.json`, and return it.
 
-    Each of `train`, `validation` and `test` is a path, a list of paths, a DataFrame or a Dataset. `options` are the
-    flags of `headzoo train`. The scores are in `metrics.json`, beside the model.
+    Args:
+        recipe: A task's name, a bundled recipe's name, or a YAML file.
+        train: Labelled rows: a path, a list of paths, a DataFrame or a Dataset. By default, the bundled sample.
+        validation: Rows that choose and calibrate the model. By default some training rows are held out.
+        test: Rows that are scored once, at the end.
+        options: The flags of `headzoo train`, such as `output_dir="out"`.
+
+    Raises:
+        UserError: If an option or a row is at fault.
     """
-    keep_within_cpu_quota()
     task, values = load_recipe(recipe)
     sources = {name: rows for name, rows in zip(SPLITS, (train, validation, test), strict=True) if rows is not None}
-    for name in list(sources):
+    for name, rows in list(sources.items()):
         values.pop(f"{name}_file", None)
         if name == "validation":
             values = {key: value for key, value in values.items() if key not in ("validation_fraction", "group_column")}
-        if isinstance(sources[name], str | os.PathLike | list) and f"{name}_file" not in options:
-            options[f"{name}_file"] = sources.pop(name)  # so that the saved recipe names it
-    return run_training(make_settings(task, values, train_parser(task).parse_values(options)), sources)[0]
+        if isinstance(rows, str | os.PathLike | list) and f"{name}_file" not in options:
+            options[f"{name}_file"] = rows  # so that the saved recipe names it
+            del sources[name]
+    return run_training(make_settings(task, values, convert_values(train_flags(task), options)), sources)[0]
 
 
 def evaluate(
-    model: Predictor | str | os.PathLike[str],
+    model: "PortableModel | str | os.PathLike[str]",
     test: Sources,
     *,
     min_precision: float | None = None,
     report: str | os.PathLike[str] | None = None,
     device: str | None = None,
-    **columns: Any,
+    **columns: OptionValue,
 ) -> dict[str, float]:
-    """Score a model, or a model folder, on labelled rows. `columns` replace the column options that it remembers.
+    """A model's scores on labelled rows.
 
-    `min_precision` adds the scores of abstaining at it, and `report` names a page to write. `device` is where to
-    run: by default a folder is loaded on the GPU if there is one, and a model stays where it is.
+    Args:
+        model: A model, its folder or its Hub id.
+        test: A path, a list of paths, a DataFrame or a Dataset.
+        min_precision: Add the scores of abstaining at this.
+        report: Where to write a page of details.
+        device: Where to run. By default a folder is loaded on the GPU if there is one, and a model stays where it is.
+        columns: Column options, such as `text_columns`, in place of those that the model remembers.
+
+    Raises:
+        UserError: If an option or a row is at fault.
     """
-    page = None if report is None else Path(report).expanduser()
-    if page and page.exists() and not is_report(page):
-        raise UserError(f"{page} already exists, and is not a report")
-    keep_within_cpu_quota()
-    if not isinstance(model, Predictor):
-        model = load_model(model, device)
-    elif device is not None:
-        model.to(choose_device(device))
-    task, chosen = task_of(model), model_columns(model, columns)
-    table = task.open_all(test, "the test data", chosen)
-    with as_user_error():
-        findings = Findings(model, labelled_rows(task, table, chosen), min_precision=min_precision)
-    findings.unknown.check(table.name)
-    log.info("%s", text_table(score_rows({"test": findings})))
-    if page:
-        with writing(page, as_csv=False) as file:
-            file.write(report_page({"test": findings}, {}))
-    return findings.scores | {"rows": findings.rows}
+
+    def load() -> Predictor[Any, Any]:
+        from headzoo.devices import choose_device, keep_within_cpu_quota
+        from headzoo.folders.model_folder import load_model
+
+        keep_within_cpu_quota()
+        if isinstance(model, str | os.PathLike):
+            return load_model(model, device).predictor()
+        return (model if device is None else model.to(choose_device(device))).predictor()
+
+    spec = stored_spec(model) if isinstance(model, str | os.PathLike) else model.config
+    return evaluate_table(spec, load, test, min_precision, report, columns)
 
 
-def model_columns(model: Predictor, changes: Mapping[str, Any]) -> Columns:
-    columns_class = task_of(model).columns_class
-    parser = Parser("headzoo")
-    parser.add_fields("columns", option_fields(columns_class))
-    changed = {name: value for name, value in parser.parse_values(changes).items() if value is not None}
-    with as_user_error():
-        check_options(columns := columns_class(**(model.config.columns or {}) | changed))
-    return columns
+def make_dataset(model: "HeadzooModel", rows: Sources, **columns: OptionValue) -> Rows:
+    """A `datasets.Dataset` for a plain `transformers.Trainer` whose `data_collator` is `model.collate`.
 
+    Args:
+        model: The model to train, whose tokenizer and labels are used.
+        rows: A path, a list of paths, a DataFrame or a Dataset.
+        columns: As for `evaluate`.
+    """
+    from headzoo.training.features import tokenized
 
-def make_dataset(model: HeadzooModel, rows: Sources, **columns: Any) -> Dataset:
-    """Labelled rows, tokenized for a plain `transformers.Trainer` whose `data_collator` is `model.collate`."""
-    task, chosen = task_of(model), model_columns(model, columns)
-    return tokenized(task, model, read_labelled(task, task.open_all(rows, "the data", chosen), chosen))
+    return tokenized(model, rows_for(model.config, rows, "the data", columns)[1])

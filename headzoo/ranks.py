@@ -1,64 +1,58 @@
 """Sharing rows among the processes of a launcher."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from functools import partial
-from typing import Any
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
 from accelerate import PartialState
 from accelerate.utils import broadcast_object_list, gather_object
 
-from headzoo.folders.model_folder import choose_device, load_model
-from headzoo.models.predictor import Predictor
+from headzoo.devices import choose_device
+from headzoo.folders.model_folder import load_model
+from headzoo.models.runtime.predictor import Backend, Logits, Predictor
+from headzoo.models.runtime.tokenizing import Tokens
 from headzoo.process import is_first_process, process_count
 
+ResultT = TypeVar("ResultT")
 
-def in_shares(work: Callable[[Sequence[Any]], list[Any]], chunk: Sequence[Any]) -> list[Any]:
-    """Every process calls this with the same chunk, works on its own share, and gets all results, in order."""
+
+def in_shares(work: Callable[[Tokens], Sequence[ResultT] | Any], tokens: Tokens) -> list[ResultT]:
+    """Every process calls this with the same tokens, works on its own rows, and gets all results, in order."""
     if process_count() == 1:
-        return work(chunk)
+        return list(work(tokens))
     state = PartialState()
-    own = chunk[state.process_index :: state.num_processes]
-    outcome: list[Any] | Exception
-    try:
-        outcome = work(own) if own else []
-    except (ValueError, TypeError) as refusal:  # all raise it below, or the others would wait for this one
-        outcome = refusal
-    shares = gather_object([outcome])
-    for share in shares:
-        if isinstance(share, Exception):
-            raise share
-    return [shares[row % len(shares)][row // len(shares)] for row in range(len(chunk))]
+    own = range(state.process_index, tokens.row_count, state.num_processes)
+    shares = gather_object([work(tokens.select(own)) if own else []])
+    return [shares[row % len(shares)][row // len(shares)] for row in range(tokens.row_count)]
+
+
+class SharedBackend:
+    """The first process's backend, which asks all the others to help."""
+
+    def __init__(self, own: Backend) -> None:
+        self.own = own
+
+    def logits(self, tokens: Tokens) -> Logits:
+        broadcast_object_list([tokens])
+        return in_shares(self.own.logits, tokens)
 
 
 @contextmanager
-def shared_model(name: str | os.PathLike[str], device: str | None) -> Iterator[Predictor | None]:
-    """A model that predicts on all processes. The first gets it, and alone reads and writes.
+def shared_predictor(name: str, device: str | None) -> Iterator[Predictor[Any, Any] | None]:
+    """A predictor that runs on all processes. The first gets it, and alone reads, decodes and writes.
 
-    Each other process answers its share of whatever the first asks, and gets None once that has finished.
+    Each other process computes its share of whatever the first asks, and gets None once that has finished.
     """
-    if process_count() == 1:
-        yield load_model(name, device)
-        return
     state = PartialState(cpu=choose_device(device).type == "cpu")  # it gives each process a GPU of its own
-    model = load_model(name, device)
-    predict_alone = model.predict_chunk
-
-    def predict_together(chunk: Sequence[Any], **options: Any) -> list[dict[str, Any]]:
-        broadcast_object_list([(chunk, options)])
-        return in_shares(partial(predict_alone, **options), chunk)
-
+    predictor = load_model(name, device).predictor()
     if is_first_process():
-        model.predict_chunk = predict_together  # type: ignore[method-assign,assignment]
+        predictor.backend = SharedBackend(predictor.backend)
         try:
-            yield model
+            yield predictor
         finally:
             broadcast_object_list([None])
     else:
-        while request := broadcast_object_list([None])[0]:
-            chunk, options = request
-            with suppress(ValueError, TypeError):  # the first process reports it
-                in_shares(partial(predict_alone, **options), chunk)
+        while tokens := broadcast_object_list([None])[0]:
+            in_shares(predictor.backend.logits, tokens)
         yield None
     state.destroy_process_group()

@@ -1,50 +1,28 @@
 """Classification into a label tree."""
 
-from typing import Any
+from typing import Any, Self
 
-from .config import TOKEN_DROPOUT_HELP, option
-from .families.paths import LEXICON_HELP, PathConfig, PathModel
-from .families.whole_text import WholeTextConfig, WholeTextModel
+from .base import HeadzooModel
+from .config import HeadzooConfig
 from .heads.base import Head
 from .heads.levels import DecoderHead, MlpHead
 from .heads.taxonomy import Taxonomy
 from .heads.tree import TreeHead
+from .runtime.paths import PathPredictor
 from .saving.inheritance import LabelAxes
-
-TREE = {"head": ("tree",)}
-DECODER = {"head": ("decoder",)}
+from .specs.paths import HierarchySpec
 
 
-class HierarchyConfig(WholeTextConfig, PathConfig):
-    model_type = "headzoo-hierarchy"
-
-    head: str = option(
-        "tree",
-        "tree: a GRU over the text and the labels' names; decoder: the original GRU decoder; mlp: one MLP a level.",
-        choices=("tree", "decoder", "mlp"),
-    )
-    token_dropout: float = option(0.6, TOKEN_DROPOUT_HELP, within=(0, 0.9))  # a topic survives missing words
-    state_size: int = option(32, "Width of the GRU.", within=(1, 4096), only=TREE)
-    head_dropout: float = option(0.2, "Dropout on the text vector.", within=(0, 1), only=TREE)
-    lexicon: bool = option(True, LEXICON_HELP, only=TREE)
-    embedding_size: int = option(100, "Width of the GRU's input.", within=(1, 4096), only=DECODER)
-    input_multipliers: list[int] = option(
-        [1], "Hidden widths of the input MLPs, each as a multiple of the one before.", within=(1, 64), only=DECODER
-    )
-    classifier_multipliers: list[int] = option(
-        [1], "The same for the classifier MLPs.", within=(1, 64), only={"head": ("decoder", "mlp")}
-    )
-    gru_multiplier: int = option(1, "Width of the GRU as a multiple of embedding_size.", within=(1, 64), only=DECODER)
-    gru_layers: int = option(1, "Layers of the GRU.", within=(1, 64), only=DECODER)
-    teacher_forcing: float = option(
-        0.5, "Chance that a level reads the true label before it, in training.", within=(0, 1), only=DECODER
-    )
+class HierarchyConfig(HierarchySpec, HeadzooConfig):
+    pass
 
 
-class HierarchyModel(PathModel, WholeTextModel):
+class HierarchyModel(HeadzooModel):
+    """`labels` are positions in `config.paths`: (rows,) or, for several a row, padded to (rows, most paths)."""
+
     config: HierarchyConfig
     config_class = HierarchyConfig
-    summary = "Gives a text its `path` in a tree of labels, and a `score`."
+    predictor_class = PathPredictor
 
     def build_head(self) -> Head:
         config = self.config
@@ -52,7 +30,7 @@ class HierarchyModel(PathModel, WholeTextModel):
         width, smoothing = self.width, config.label_smoothing_factor
         if config.head == "tree":
             return TreeHead(taxonomy, width, config.state_size, config.head_dropout, smoothing)
-        if config.threshold is not None:
+        if config.several_labels:
             raise ValueError("rows with several paths need the tree head")
         if config.head == "mlp":
             return MlpHead(taxonomy, width, config.classifier_multipliers, smoothing)
@@ -79,7 +57,9 @@ class HierarchyModel(PathModel, WholeTextModel):
             for part in ("weight", "bias")
         }
 
-    def set_up(self) -> None:
-        super().set_up()
-        if isinstance(self.head, TreeHead):
-            self.head.read_names(self.embed)
+    @classmethod
+    def _around(cls, *args: Any) -> Self:
+        model = super()._around(*args)
+        if isinstance(model.head, TreeHead):
+            model.head.read_names(model.embed)
+        return model

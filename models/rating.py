@@ -2,42 +2,27 @@
 
 from typing import Any
 
-from torch import Tensor
+import torch
 
-from .config import TOKEN_DROPOUT_HELP, TOKEN_SPAN_HELP, option
-from .families.whole_text import ENDING_SHARE_HELP, WholeTextConfig, WholeTextModel
+from .base import HeadzooModel
+from .config import HeadzooConfig
 from .heads.base import Head
-from .heads.losses import REGRESSION_LOSSES
-from .heads.rating import OrdinalHead, RatingHead, RegressionHead, SoftmaxHead
-from .runtime.abstention import flagged
+from .heads.rating import OrdinalHead, RegressionHead, SoftmaxHead
+from .runtime.scales import REGRESSION_SLOPE, ScalePredictor, halfway_cuts
 from .saving.inheritance import LabelAxes
-
-LOSSES = ("ordinal", "cross_entropy", *REGRESSION_LOSSES)
-
-
-class RatingConfig(WholeTextConfig):
-    model_type = "headzoo-rating"
-
-    levels: list[float | int] | None = None  # the values that `label` can take, rising
-    level_names: list[str] | None = None  # for a scale of words, whose levels are 1, 2, 3, ...
-    level_counts: list[int] | None = None  # of the training rows
-    loss: str = option("ordinal", "The loss, and with it the kind of head.", choices=LOSSES)
-    ending_share: float = option(0.5, ENDING_SHARE_HELP, within=(0, 1))  # a review often ends with its verdict
-    token_dropout: float = option(0.55, TOKEN_DROPOUT_HELP, within=(0, 0.9))
-    token_dropout_span: int = option(12, TOKEN_SPAN_HELP, within=(1, 1024))  # "not" stays with what it negates
+from .specs.rating import RatingSpec
 
 
-class RatingModel(WholeTextModel):
+class RatingConfig(RatingSpec, HeadzooConfig):
+    pass
+
+
+class RatingModel(HeadzooModel):
     """`labels` are ratings in the user's units. What the logits mean depends on the head."""
 
     config: RatingConfig
     config_class = RatingConfig
-    head: RatingHead
-    predict_options = ("min_precision",)
-    summary = "Gives a text a real `rating` and a `label` on an ordered scale."
-
-    def label_names(self) -> list[str]:
-        return self.config.level_names or [f"{level:g}" for level in self.config.levels or []]
+    predictor_class = ScalePredictor
 
     def label_axes(self) -> LabelAxes:
         levels = self.label_names()
@@ -53,14 +38,19 @@ class RatingModel(WholeTextModel):
             return OrdinalHead(self.width, levels, config.level_counts or [1] * len(levels))
         if config.loss == "cross_entropy":
             return SoftmaxHead(self.width, levels)
-        return RegressionHead(self.width, levels, config.loss)
+        head = RegressionHead(self.width, levels, config.loss)
+        if config.format_version == 1:  # it has its calibration among its weights
+            head.register_buffer("cuts", torch.empty(len(levels) - 1))
+            head.register_buffer("slope", torch.empty(1))
+        return head
 
-    def postprocess(self, logits: Tensor, min_precision: float | None = None) -> list[dict[str, Any]]:
-        """`rating` is a real number within the scale, `label` one of its levels, and `score` that level's chance."""
-        head = self.head
-        steps, numbers = head.decode(logits.float())
-        low, high = head.levels[0], head.levels[-1]
-        ratings = (low + head.unit * steps.cpu().double()).clamp(low, high)  # MPS has no float64
-        labels = self.config.level_names or head.levels
-        rows = zip(ratings.tolist(), numbers.tolist(), head.chances(logits.float()).tolist(), strict=True)
-        return flagged([{"rating": r, "label": labels[n], "score": each[n]} for r, n, each in rows], min_precision)
+    @classmethod
+    def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Any:
+        """The cuts and the slope of a regression head of format 1 become the config's calibration."""
+        loaded = super().from_pretrained(pretrained_model_name_or_path, *args, **kwargs)
+        model = loaded[0] if isinstance(loaded, tuple) else loaded
+        if hasattr(model.head, "slope"):
+            slope, cuts = model.head.slope.item(), model.head.cuts.cpu().numpy()
+            model.config.temperature = REGRESSION_SLOPE / slope
+            model.config.shifts = (slope * (halfway_cuts(model.config.levels) - cuts)).tolist()
+        return loaded

@@ -1,19 +1,16 @@
-"""The registry. A new task is a model file, a task file, a recipe, a sample, and a line here and in `models`."""
+"""The registry. A new task is a model, its spec, a task package, a recipe, a sample, and a line here and in `auto`."""
 
-from typing import Any
-
+from headzoo.models.specs.base import ModelSpec
 from headzoo.tasks.base import Task
-from headzoo.tasks.hierarchy import HierarchyTask
-from headzoo.tasks.ner import NerTask
-from headzoo.tasks.ner.features import FeatureTask
-from headzoo.tasks.pair import PairTask
-from headzoo.tasks.rating import RatingTask
-from headzoo.tasks.retrieval import RetrievalTask
+from headzoo.tasks.hierarchy import HIERARCHY
+from headzoo.tasks.ner import NER, NER_FEATURES
+from headzoo.tasks.pair import PAIR
+from headzoo.tasks.rating import RATING
+from headzoo.tasks.retrieval import RETRIEVAL
 
-TASKS: dict[str, Task[Any]] = {
-    task.name: task for task in (HierarchyTask(), PairTask(), RetrievalTask(), NerTask(), RatingTask(), FeatureTask())
-}
+TASKS: dict[str, Task] = {task.name: task for task in (HIERARCHY, PAIR, RETRIEVAL, NER, RATING, NER_FEATURES)}
+BY_MODEL_TYPE = {task.spec_class.model_type: task for task in TASKS.values()}
 
 
-def task_of(model: object) -> Task[Any]:
-    return next(task for task in TASKS.values() if type(model) is task.model_class)
+def task_of(spec: ModelSpec) -> Task:
+    return BY_MODEL_TYPE[spec.model_type]

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Hashable, Iterable
 from typing import TypeVar
 
-from headzoo.models.config import MIN_WORD_ROWS
 from headzoo.models.runtime.names import text_key
+from headzoo.models.specs.base import MIN_WORD_ROWS
 
 ItemT = TypeVar("ItemT", bound=Hashable)
 

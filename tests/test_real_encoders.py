@@ -63,7 +63,7 @@ def train(tmp_path_factory):
 
 
 def merit(task, folder):
-    return TASKS[task].merit(headzoo.evaluate(folder, TASKS[task].sample_file("test")))
+    return TASKS[task].scorer.merit(headzoo.evaluate(folder, TASKS[task].sample_file("test")))
 
 
 @pytest.mark.parametrize("task", TASKS)

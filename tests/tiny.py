@@ -5,11 +5,13 @@ import re
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
 from transformers import AutoConfig, AutoModel, BertTokenizer
 
+from headzoo.data.storage import on_disk
 from headzoo.models.hierarchy import HierarchyModel
 from headzoo.tasks import TASKS
 
@@ -31,6 +33,22 @@ PATHS = [
     ["Feedback"],
 ]
 TEXTS = ["my card", "", "the parcel is late and the box was crushed " * 9, "please send the invoice again", "no"]
+DAY = """<?xml version="1.0" encoding="ISO-8859-1"?>
+<!DOCTYPE publicwhip [<!ENTITY pound "&#163;">]>
+<publicwhip>
+<major-heading nospeaker="true">Not speech</major-heading>
+<speech id="uk.org.publicwhip/debate/2020-01-02a.1.0" person_id="1">
+  <p>My right hon. <phrase>Friend at the <i>café</i></phrase> has &pound;5.
+     Does he<br/>not?</p>
+</speech>
+<speech person_id="1"><p>I go on.</p></speech>
+<speech person_id="2"><p/></speech>
+<speech nospeaker="true"><p>Question put.</p><table><tr><td>Ayes</td></tr></table></speech>
+<speech nospeaker="true" person_id="3"><p>Agreed to.</p></speech>
+<speech person_id="unknown" speakername="Hon. Members"><p>Aye.</p></speech>
+<speech person_id="unknown" speakername="An hon. Member"><p>No.</p></speech>
+</publicwhip>""".encode("latin-1")
+
 
 SIZES = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 64}
 FAMILY_SETTINGS = {
@@ -79,7 +97,7 @@ def inputs_of(task):
 
 
 def sample_frame(task, split="train"):
-    table = TASKS[task].open(TASKS[task].sample_file(split), "sample", TASKS[task].columns_class())
+    table = TASKS[task].reader.open(TASKS[task].sample_file(split), "sample", TASKS[task].reader.columns_class())
     return pd.DataFrame(row for _, row in table.rows)
 
 
@@ -108,3 +126,18 @@ def run_process(*words, cwd, stdin=None, **variables):
 def batch_of(model, inputs):
     columns = model.preprocess(inputs)
     return model.collate([dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)])
+
+
+def decoded(model, logits, **options):
+    """The predictions for logits that are given by hand."""
+    predictor = model.predictor()
+    return predictor.decode([""] * len(logits), np.asarray(logits), predictor.checked_options(options))
+
+
+def token_rows(model, texts, labels):
+    """As training holds them, once they are tokenized."""
+    return on_disk([model.preprocess(texts) | {"labels": np.asarray(labels).tolist()}])
+
+
+def features_of(model, inputs):
+    return model.backend.features(model.preprocess(inputs))

@@ -1,14 +1,8 @@
 """The command line. Results go to stdout; progress, logs and errors go to stderr."""
 
-import atexit
-import gc
 import os
-import re
 import sys
 from collections.abc import Sequence
-from importlib import import_module
-from pathlib import Path
-from types import ModuleType
 
 from headzoo.errors import UserError, first_line, suggestion
 from headzoo.hub_configs import BUNDLED
@@ -24,7 +18,6 @@ COMMANDS = {
     "split": "TASK|RECIPE|FILE.yaml --train_file F --output_dir D [options of train]",
     "extend": "MODEL --taxonomy_file F --output_dir D",
 }
-READ_FLAG = re.compile(r"--(train|validation|test|input|taxonomy|lemma|gazetteer)[_-]file")
 USAGE = "\n".join(
     [
         "usage: " + "\n       ".join(f"headzoo {command} {words}" for command, words in COMMANDS.items()),
@@ -44,8 +37,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if command not in COMMANDS:
             raise UserError(f"unknown command {command}.{suggestion(command, COMMANDS)} See headzoo --help.")
-        _check_files(words)
-        _import_commands().run(command, words)
+        from headzoo.cli.commands import run  # the usage above needs none of its imports
+
+        run(command, words)
         sys.stdout.flush()
     except UserError as error:
         print(f"headzoo: {error}", file=sys.stderr)
@@ -68,38 +62,3 @@ def _flush_or_drop_stdout() -> None:
         sys.stdout.flush()
     except OSError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-
-
-def _check_files(words: Sequence[str]) -> None:
-    """The commonest mistake need not wait seconds for torch to load."""
-    flag = ""
-    for word in words:
-        if word.startswith("--"):
-            flag, _, word = word.partition("=")
-        if (
-            READ_FLAG.fullmatch(flag)
-            and word
-            and not word.startswith("-")
-            and not (path := Path(word).expanduser()).exists()
-        ):
-            nearby = (str(other) for other in path.parent.glob("*"))
-            raise UserError(f"{path}: no such file.{suggestion(str(path), nearby)}")
-
-
-def _import_commands() -> ModuleType:
-    """The libraries make many objects that never die, and looking for garbage among them only slows the start."""
-    if "headzoo.cli.commands" not in sys.modules:
-        gc.disable()
-        try:
-            import_module("headzoo.cli.commands")
-            gc.freeze()
-            atexit.register(_let_triton_clean_up)
-        finally:
-            gc.enable()
-    return sys.modules["headzoo.cli.commands"]
-
-
-def _let_triton_clean_up() -> None:
-    """It comes with torch's CUDA builds, and prints a page about leaks if its objects outlive the interpreter."""
-    if "triton" in sys.modules:
-        gc.unfreeze()

@@ -14,7 +14,7 @@ import numpy as np
 
 from headzoo.data.tables import Table
 from headzoo.errors import UserError, suggestion
-from headzoo.models.config import option
+from headzoo.models.specs.options import option
 
 SEQUENCES = (list, tuple, np.ndarray)
 WRITTEN_LIST = re.compile(r"""\[\s*((?:[\[({'"]|\d+\s*,).*)?\]""", re.DOTALL)  # a list column, after a trip through CSV

@@ -14,7 +14,7 @@ from typing import Any
 import chardet
 from pyarrow import ArrowException
 
-from headzoo.errors import UserError, first_line
+from headzoo.errors import UserError, first_line, suggestion
 
 MAX_LINE = 1 << 24
 ANY_UNPACKED_BYTES, MAX_PACKING_RATIO = 1 << 28, 200  # text packs about 4 to 1
@@ -93,3 +93,9 @@ def _detect(path: Path, version: object) -> str:
         sample += file.read(SAMPLE_BYTES)
     found = chardet.detect(sample, include_encodings=ENCODINGS, no_match_encoding=None, compat_names=False)["encoding"]
     return "utf-8-sig" if found is None or (found == "cp1252" and NOT_WESTERN.search(sample)) else found
+
+
+def check_exists(name: str) -> None:
+    if not (path := Path(name).expanduser()).exists():
+        nearby = (str(other) for other in path.parent.glob("*"))
+        raise UserError(f"{path}: no such file.{suggestion(str(path), nearby)}")

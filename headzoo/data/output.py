@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from pathlib import Path
@@ -13,7 +13,6 @@ from typing import Any, TextIO
 from headzoo.data.columns import cell_text
 from headzoo.data.formulas import as_text
 from headzoo.data.locks import sole_writer
-from headzoo.data.tables import Row
 from headzoo.errors import write_errors
 
 
@@ -38,7 +37,7 @@ def utf8_stdout() -> None:
         sys.stdout.reconfigure(encoding="utf-8", newline="")
 
 
-def write_csv(file: TextIO, rows: Iterable[Row], columns: Sequence[str] | None = None) -> None:
+def write_csv(file: TextIO, rows: Iterable[Mapping[str, Any]], columns: Sequence[str] | None = None) -> None:
     """The columns are by default those of the first row."""
     plain, quoting = csv.writer(file), csv.writer(file, quoting=csv.QUOTE_ALL)
     stream = iter(rows)
@@ -51,18 +50,10 @@ def write_csv(file: TextIO, rows: Iterable[Row], columns: Sequence[str] | None =
             (quoting if any(cell.startswith(" ") for cell in cells) else plain).writerow(cells)
 
 
-def write_predictions(file: TextIO, predictions: Iterable[Any], as_csv: bool, may_truncate: bool = False) -> None:
-    """JSON Lines, in which a string goes as it is; or CSV, in which a path is its names with ` > ` between them."""
-
-    def flat(row: Row) -> Row:
-        path = {"path": " > ".join(row["path"])} if isinstance(row.get("path"), list) else {}
-        return row | path | ({"truncated": row.get("truncated", False)} if may_truncate else {})
-
-    if as_csv:
-        write_csv(file, map(flat, predictions))
-        return
+def write_json_lines(file: TextIO, rows: Iterable[Mapping[str, Any] | str]) -> None:
+    """A string goes as it is."""
     escaped = not (file.encoding or "").lower().startswith("utf-8")
-    for row in predictions:
+    for row in rows:
         print(row if isinstance(row, str) else json.dumps(row, ensure_ascii=escaped, default=str), file=file)
 
 

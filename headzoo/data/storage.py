@@ -3,18 +3,21 @@
 import mmap
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
-from datasets import Dataset
-from datasets.fingerprint import generate_random_fingerprint
 
 from headzoo.errors import write_errors
 
+# datasets takes most of a second to import, which a mistake in a file should not wait for.
+if TYPE_CHECKING:
+    from datasets import Dataset as Rows
+else:
+    Rows = Any
 BATCH_ROWS = 1000
 
 
-def on_disk(batches: Iterable[Mapping[str, Any]]) -> Dataset:
+def on_disk(batches: Iterable[Mapping[str, Any]]) -> Rows:
     """Each batch of columns keeps its own types until the end, since an early one may hold only empty lists."""
     with write_errors(f"the rows to {tempfile.gettempdir()} (TMPDIR)"), tempfile.TemporaryFile() as file:
         count = 0
@@ -22,6 +25,9 @@ def on_disk(batches: Iterable[Mapping[str, Any]]) -> Dataset:
             table = pa.table(batch)
             with pa.ipc.new_stream(pa.PythonFile(file, "w"), table.schema) as writer:
                 writer.write_table(table)
+        from datasets import Dataset
+        from datasets.fingerprint import generate_random_fingerprint
+
         if not count:
             return Dataset.from_dict({"input": [], "target": []})
         file.flush()
@@ -31,10 +37,15 @@ def on_disk(batches: Iterable[Mapping[str, Any]]) -> Dataset:
     return Dataset(pa.concat_tables(tables, promote_options="permissive"), fingerprint=generate_random_fingerprint())
 
 
-def values(rows: Dataset, column: str) -> Iterator[Any]:
+def values(rows: Rows, column: str) -> Iterator[Any]:
     """A column, read a batch at a time."""
     for start in range(0, len(rows), BATCH_ROWS):
         yield from rows[start : start + BATCH_ROWS][column]
+
+
+def each_row(rows: Rows) -> Iterator[dict[str, Any]]:
+    for batch in rows.iter(BATCH_ROWS):
+        yield from (dict(zip(batch, cells, strict=True)) for cells in zip(*batch.values(), strict=True))
 
 
 def evenly_spaced(rows: int, most: int) -> range:

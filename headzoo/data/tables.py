@@ -9,24 +9,25 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, tee
 from pathlib import Path
-from typing import Any, TypeAlias
-
-import datasets
-import pandas as pd
-from pyarrow import parquet
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from headzoo.data.files import file_type, opened, read_lines, read_text
 from headzoo.data.spreadsheets import Layout, read_delimited, read_workbook, starts_a_table
 from headzoo.data.storage import BATCH_ROWS
 from headzoo.errors import UserError, first_line
-from headzoo.models.encoders.windows import MAX_CHARACTERS
+from headzoo.models.runtime.lengths import MAX_CHARACTERS
+
+if TYPE_CHECKING:  # they are slow to import, and a text file needs neither
+    import datasets
+    import pandas as pd
 
 Source: TypeAlias = "str | os.PathLike[str] | pd.DataFrame | datasets.Dataset | Table"
 Sources: TypeAlias = "Source | list[str] | list[Path]"
 Row: TypeAlias = dict[str, Any]
 MAX_JSON_ARRAY = 1 << 28  # characters; JSON Lines are streamed, and have no limit
+KEPT_JSON_BYTES = 1 << 25  # of JSON Lines that stay in memory once parsed; a larger file is parsed twice
 JSON_START = re.compile(r'\[?\s*\{\s*("|$)|\[$')
 
 
@@ -51,6 +52,9 @@ def open_table(source: Source, name: str, layout: Layout | None = None) -> Table
         return source
     if isinstance(source, str | os.PathLike):
         return _open_file(Path(source).expanduser(), layout or Layout())
+    import datasets
+    import pandas as pd
+
     if isinstance(source, pd.DataFrame):
         columns = [str(column) for column in source.columns]
         cells = source.astype(object).where(source.notna(), None).itertuples(index=False, name=None)
@@ -62,6 +66,8 @@ def open_table(source: Source, name: str, layout: Layout | None = None) -> Table
 
 def open_hub_dataset(name: str, config_name: str | None) -> dict[str, Table]:
     """The splits of a Hub data set, by name."""
+    import datasets
+
     try:
         splits = datasets.load_dataset(name, config_name)
     except (OSError, ValueError, RuntimeError, datasets.exceptions.DatasetsError) as error:
@@ -89,10 +95,10 @@ def _numbered(rows: Iterable[Row]) -> Iterator[tuple[str, Row]]:
     return ((f"row {number}", row) for number, row in enumerate(rows, 1))
 
 
-def _arrow_table(name: str, features: datasets.Features, rows: Iterable[Row]) -> Table:
+def _arrow_table(name: str, features: "datasets.Features", rows: Iterable[Row]) -> Table:
     """Class numbers become their names. A negative one marks a row with no label."""
     kinds = {column: getattr(feature, "feature", feature) for column, feature in features.items()}
-    classes = {column: kind.names for column, kind in kinds.items() if isinstance(kind, datasets.ClassLabel)}
+    classes = {column: kind.names for column, kind in kinds.items() if hasattr(kind, "names")}
 
     def named(value: Any, names: list[str]) -> Any:
         if isinstance(value, list):
@@ -104,6 +110,9 @@ def _arrow_table(name: str, features: datasets.Features, rows: Iterable[Row]) ->
 
 
 def _read_parquet(path: Path) -> Table:
+    import datasets
+    from pyarrow import parquet
+
     def rows() -> Iterator[Row]:
         with opened(path) as file:
             for batch in parquet.ParquetFile(file).iter_batches(BATCH_ROWS):
@@ -136,7 +145,9 @@ def _read_json(path: Path) -> Table:
             yield place, row
 
     # A key may first appear on any line, such as the third level after many paths of two.
-    return Table(str(path), list(dict.fromkeys(chain.from_iterable(row for _, row in rows()))), rows())
+    is_small = path.stat().st_size < (KEPT_JSON_BYTES // 8 if path.suffix.lower() == ".gz" else KEPT_JSON_BYTES)
+    for_keys, for_rows = tee(rows()) if is_small else (rows(), rows())
+    return Table(str(path), list(dict.fromkeys(chain.from_iterable(row for _, row in for_keys))), for_rows)
 
 
 def _read_documents(folder: Path, files: Sequence[Path]) -> Table:

@@ -1,4 +1,4 @@
-"""A run's new model: its labels, its encoder, and a check that the encoder can read the texts."""
+"""A run's new model: its encoder, and a check that the encoder can read the texts."""
 
 import logging
 import tempfile
@@ -7,21 +7,25 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from transformers import AutoConfig, PreTrainedTokenizerBase, set_seed
+import torch
+from transformers import AutoConfig, AutoModel, PreTrainedTokenizerBase, set_seed
 
-from headzoo.data.files import file_type
 from headzoo.data.storage import evenly_spaced
 from headzoo.defaults import MULTILINGUAL_ENCODER
-from headzoo.encoders.languages import default_encoder
 from headzoo.encoders.sentence_encoders import own_options
-from headzoo.encoders.word_vectors import VECTOR_TYPES, save_word_encoder
+from headzoo.encoders.word_vectors import save_word_encoder
 from headzoo.errors import UserError, first_line
 from headzoo.folders.model_folder import LOAD_ERRORS, load_model
+from headzoo.models.auto import MODEL_CLASSES
 from headzoo.models.base import HeadzooModel
-from headzoo.models.config import HeadzooConfig, option_fields
+from headzoo.models.config import HeadzooConfig, PortableConfig
+from headzoo.models.encoders.loading import encoder_layers
+from headzoo.models.encoders.word_gru import is_word_gru
 from headzoo.models.runtime.tokenizing import token_spans
 from headzoo.models.saving.card import has_rare_words
-from headzoo.settings.options import Settings
+from headzoo.models.specs.base import EncoderSpec
+from headzoo.planning.facts import EncoderFacts, is_vector_file
+from headzoo.settings.run_settings import Settings
 from headzoo.splits.loading import Splits
 
 log = logging.getLogger(__name__)
@@ -29,64 +33,69 @@ MAX_UNREADABLE = 0.25
 CHECKED_TEXTS, CHECKED_CHARACTERS = 300, 1000
 
 
-def config_fields(settings: Settings, splits: Splits, trained: Any = None) -> dict[str, Any]:
-    task, targets = settings.task, splits.train["target"][:]
+class EncoderSource:
+    """An encoder, or a trained model, whose weights are not loaded yet."""
+
+    def __init__(self, name: str, folder: str) -> None:
+        self.folder = folder
+        config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        self.is_trained = isinstance(config, HeadzooConfig)
+        if not self.is_trained and (isinstance(config, PortableConfig) or getattr(config, "is_encoder_decoder", False)):
+            raise ValueError(f"it holds a {config.model_type} model, not a plain text encoder")
+        config = config.text_config if self.is_trained else config
+        with torch.device("meta"):
+            layers = len(encoder_layers(AutoModel.from_config(config)))
+        options = {} if self.is_trained else own_options(folder)
+        self.facts = EncoderFacts(name, config.hidden_size, config.vocab_size, layers, not is_word_gru(config), options)
+
+    def new_model(self, settings: Settings) -> tuple[HeadzooModel, HeadzooModel | None]:
+        """The model that a plan's settings describe, and the trained one that it goes on from, if any."""
+        model_class: Any = MODEL_CLASSES[settings.task.spec_class.model_type]
+        if self.is_trained and settings.run.lora_adapter_only:
+            raise UserError("--lora_adapter_only needs a plain encoder to sit on, not a trained model")
+        trained: Any = load_model(self.folder, "cpu") if self.is_trained else None
+        set_seed(settings.seed)
+        if trained is None:
+            return model_class.from_encoder(self.folder, **settings.model), None
+        model = model_class.from_trained(trained, **settings.model)
+        log.info("Going on from the %s of %s", "encoder" if model.head.is_new else "whole", self.facts.name)
+        if has_rare_words(trained.config):
+            model.config.card = {"has_rare_words": True}
+        return model, trained
+
+
+@contextmanager
+def opened_encoder(name: str, settings: Settings) -> Iterator[EncoderSource]:
+    """A file of word vectors first becomes a folder with a new encoder on them. A failure inside names the encoder."""
+    run, spec_class = settings.run, settings.task.spec_class
+    assert issubclass(spec_class, EncoderSpec)
     try:
-        if isinstance(trained, task.model_class):
-            labels = task.wider_space(trained.config, targets, splits.columns)
+        if is_vector_file(name):
+            with tempfile.TemporaryDirectory() as folder:
+                set_seed(settings.seed)
+                sizes = spec_class.texts_per_input, run.word_gru_size, run.max_words
+                save_word_encoder(Path(name).expanduser(), folder, *sizes)
+                yield EncoderSource(name, folder)
+        elif run.word_gru_size or run.max_words:
+            raise UserError("--word_gru_size and --max_words do not apply: the encoder is not a file of word vectors")
         else:
-            labels = task.label_space(targets, splits.columns)
-    except UserError:
-        raise
-    except ValueError as error:
-        raise UserError(f"{splits.name}: {error}") from error
-    return {"columns": splits.columns.remembered()} | splits.survey | labels | settings.model
-
-
-def new_model(settings: Settings, splits: Splits) -> tuple[HeadzooModel, HeadzooModel | None]:
-    """The model, and the trained one that it goes on from, if any. Settings that name no encoder get the chosen one."""
-    task, run, model_class = settings.task, settings.run, settings.task.model_class
-    assert issubclass(model_class, HeadzooModel)
-    options = None
-    if run.model_name_or_path is None:
-        options = config_fields(settings, splits)
-        label_names = task.label_texts(model_class.config_class(**options))
-        run.model_name_or_path = default_encoder(task, splits, label_names)
-    encoder = run.model_name_or_path
-    try:
-        with _encoder_folder(encoder, settings, model_class.texts_per_input) as folder:
-            is_ours = isinstance(AutoConfig.from_pretrained(folder, trust_remote_code=False), HeadzooConfig)
-            trained: Any = load_model(folder, "cpu") if is_ours else None
-            if is_ours and run.lora_adapter_only:
-                raise UserError("--lora_adapter_only needs a plain encoder to sit on, not a trained model")
-            options = options or config_fields(settings, splits, trained)
-            set_seed(settings.seed)
-            if trained is None:
-                known = {item.name for item in option_fields(model_class.config_class)}
-                own = {name: value for name, value in own_options(folder).items() if name in known}
-                model = model_class.from_encoder(folder, **own | options)
-            else:
-                model = model_class.from_trained(trained, **options)
-                log.info("Going on from the %s of %s", "encoder" if model.head.is_new else "whole", encoder)
+            yield EncoderSource(name, name)
     except UserError:
         raise
     except LOAD_ERRORS as error:
-        raise UserError(f"cannot use the encoder {encoder}: {first_line(error)}") from error
-    splits.check_labels(task, model.config)
-    for name, values in [(splits.name, splits.train["input"]), ("the labels", task.label_texts(model.config))]:
+        raise UserError(f"cannot use the encoder {name}: {first_line(error)}") from error
+
+
+def check_readable(model: HeadzooModel, settings: Settings, splits: Splits) -> None:
+    task = settings.task
+    for name, values in [(splits.name, splits.train["input"]), ("the labels", task.labels.label_texts(model.config))]:
         rows = evenly_spaced(len(values), CHECKED_TEXTS)
-        texts = [task.input_text(values[row])[:CHECKED_CHARACTERS] for row in rows]
-        if (
-            not settings.run.allow_unreadable
-            and (share := unreadable_share(model.text_tokenizer, texts)) > MAX_UNREADABLE
-        ):
+        texts = [task.reader.input_text(values[row])[:CHECKED_CHARACTERS] for row in rows]
+        if (share := unreadable_share(model.text_tokenizer, texts)) > MAX_UNREADABLE:
             raise UserError(
-                f"{encoder} cannot read {share:.0%} of the letters in {name}. Use a multilingual encoder, such as "
-                f"--model_name_or_path {MULTILINGUAL_ENCODER}, or add --allow_unreadable."
+                f"{settings.run.model_name_or_path} cannot read {share:.0%} of the letters in {name}. Use a "
+                f"multilingual encoder, such as --model_name_or_path {MULTILINGUAL_ENCODER}, or add --allow_unreadable."
             )
-    if trained is not None and has_rare_words(trained.config):
-        model.config.card = {"has_rare_words": True}
-    return model, trained
 
 
 def unreadable_share(tokenizer: PreTrainedTokenizerBase, texts: Sequence[Any]) -> float:
@@ -104,19 +113,3 @@ def unreadable_share(tokenizer: PreTrainedTokenizerBase, texts: Sequence[Any]) -
         letters += sum(map(str.isalpha, text))
         unreadable += sum(text[place].isalpha() and not text[place].isascii() for place in lost)
     return unreadable / max(letters, 1)
-
-
-@contextmanager
-def _encoder_folder(name: str, settings: Settings, texts: int) -> Iterator[str]:
-    """The encoder's name as given or, for a file of word vectors, a folder with a new encoder on them."""
-    run = settings.run
-    file = Path(name).expanduser()
-    if file.is_dir() or not (file.is_file() or file_type(file) in VECTOR_TYPES):
-        if run.word_gru_size or run.max_words:
-            raise UserError("--word_gru_size and --max_words do not apply: the encoder is not a file of word vectors")
-        yield name
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        set_seed(settings.seed)
-        save_word_encoder(file, folder, texts, run.word_gru_size, run.max_words)
-        yield folder

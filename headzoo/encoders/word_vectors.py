@@ -18,7 +18,6 @@ from headzoo.errors import UserError
 from headzoo.models.encoders.word_gru import WordGruConfig, WordGruModel
 
 log = logging.getLogger(__name__)
-VECTOR_TYPES = (".txt", ".vec", ".bin")
 MAX_WORDS = 200_000
 SPECIAL_TOKENS = {"pad_token": "[PAD]", "unk_token": "[UNK]", "cls_token": "[CLS]", "sep_token": "[SEP]"}
 WORD = r"\w+(?:-\w+)*|'s\b|[^\w\s]"

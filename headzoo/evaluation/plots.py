@@ -7,17 +7,18 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from headzoo.tasks.scorer import Scorer
+
 SIZE = (4.2, 2.8)
-MOST_LEVELS = 8
 
 
-def curves(history: Sequence[Mapping[str, float]], metric: str) -> list[str]:
-    """Of one stage: the losses, and the main metric with that of each level."""
-    levels = {f"eval_level_{n}_accuracy": f"level {n}" for n in range(1, MOST_LEVELS + 1)}
+def curves(history: Sequence[Mapping[str, float]], scorer: Scorer[Any]) -> list[str]:
+    """Of one stage: the losses, and the main metric with those that the scorer adds."""
+    metric = scorer.main_metric
     images = []
     for title, lines in [
         ("loss", {"loss": "training", "eval_loss": "validation"}),
-        (metric, {f"eval_{metric}": metric} | levels),
+        (metric, {f"eval_{key}": label for key, label in {metric: metric, **scorer.curves}.items()}),
     ]:
         axes = Figure(SIZE).subplots()
         for key, label in lines.items():

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from headzoo.evaluation.scoring import Example, Findings
+from headzoo.evaluation.scorecard import Example, Scorecard
 from headzoo.models.runtime.names import LabelPath, with_ancestors
-from headzoo.models.saving.card import CAVEATS
+from headzoo.models.specs.base import CAVEATS
 
 MOST_SCORES = 10
 MOST_CLASSES = 2000
@@ -33,7 +33,7 @@ def text_table(rows: Sequence[Mapping[str, Any]]) -> str:
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in cells)
 
 
-def score_rows(splits: Mapping[str, Findings]) -> list[dict[str, Any]]:
+def score_rows(splits: Mapping[str, Scorecard]) -> list[dict[str, Any]]:
     first, *_ = splits.values()
     caveats = {name: 0 for each in splits.values() for name in CAVEATS if name in each.scores}
     names = headline(first.scores | caveats)
@@ -44,18 +44,18 @@ def is_report(path: Path) -> bool:
     return path.is_file() and b"<title>headzoo report" in path.read_bytes()[:1000]
 
 
-def report_page(splits: Mapping[str, Findings], history: Mapping[str, Any]) -> str:
+def report_page(splits: Mapping[str, Scorecard], history: Mapping[str, Any]) -> str:
     """The details are of the last split."""
     import jinja2  # these are slow to import
 
     from headzoo.evaluation import plots
     from headzoo.tasks.metrics import class_totals, precision_recall_f1
 
-    *_, (split, findings) = splits.items()
-    right, given, true = class_totals(findings.confusions)
+    *_, (split, scorecard) = splits.items()
+    right, given, true = class_totals(scorecard.confusions)
 
     def name(key: LabelPath) -> str:
-        return " > ".join(findings.spellings[key]) or "(none)"
+        return " > ".join(scorecard.spellings[key]) or "(none)"
 
     labels = sorted((true | given).keys() - {()}, key=lambda key: (right[key] - true[key], key))
     classes = [
@@ -63,42 +63,44 @@ def report_page(splits: Mapping[str, Findings], history: Mapping[str, Any]) -> s
         | precision_recall_f1(right[key], given[key], true[key])
         for key in labels
     ]
-    mistakes = [(name(a), name(b), count) for (a, b), count in findings.confusions.most_common() if a != b]
+    mistakes = [(name(a), name(b), count) for (a, b), count in scorecard.confusions.most_common() if a != b]
     commonest = max((key for key in true if key), key=true.__getitem__, default=None)
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
     return environment.from_string(Path(__file__).with_name("report.html").read_text(encoding="utf-8")).render(
-        task=findings.task.name,
+        task=scorecard.task.name,
         split=split,
-        rows=findings.rows,
+        rows=scorecard.rows,
         scores=score_rows(splits),
-        findings=splits,
+        scorecards=splits,
         baseline=commonest and (name(commonest), true[commonest] / (true.total() - true[()])),
-        curves={stage: plots.curves(entries, findings.task.main_metric) for stage, entries in history.items()},
-        reliability=plots.reliability(findings.bins),
+        curves={stage: plots.curves(entries, scorecard.task.scorer) for stage, entries in history.items()},
+        reliability=plots.reliability(scorecard.bins),
         classes=classes[:MOST_CLASSES],
         more_classes=max(0, len(classes) - MOST_CLASSES),
         confusions=mistakes[:MOST_CONFUSIONS],
-        tree=_tree(findings) if any(len(key) > 1 for key in true) else [],
-        examples={kind: [_shown(findings, e) for e in sorted(kept)[::-1]] for kind, kept in findings.examples.items()},
+        tree=_tree(scorecard) if any(len(key) > 1 for key in true) else [],
+        examples={
+            kind: [_shown(scorecard, e) for e in sorted(kept)[::-1]] for kind, kept in scorecard.examples.items()
+        },
     )
 
 
-def _tree(findings: Findings) -> list[dict[str, Any]]:
+def _tree(scorecard: Scorecard) -> list[dict[str, Any]]:
     """Each node has the rows below it, and the share of them whose answer is below it too."""
     nodes: dict[LabelPath, dict[str, Any]] = defaultdict(lambda: {"rows": 0, "right": 0, "children": []})
-    for (true, given), count in sorted(findings.confusions.items()):
+    for (true, given), count in sorted(scorecard.confusions.items()):
         for key in with_ancestors([true]):
             if key not in nodes:
-                nodes[key]["name"] = findings.spellings[true][len(key) - 1]
+                nodes[key]["name"] = scorecard.spellings[true][len(key) - 1]
                 nodes[key[:-1]]["children"].append(nodes[key])
             nodes[key]["rows"] += count
             nodes[key]["right"] += count * (given[: len(key)] == key)
     return nodes[()]["children"]
 
 
-def _shown(findings: Findings, example: Example) -> dict[str, Any]:
-    lines = []
-    for pieces in findings.task.marked(example.row["input"], example.prediction, example.row["target"]):
+def _shown(scorecard: Scorecard, example: Example) -> dict[str, Any]:
+    lines, whole = [], scorecard.task.reader.input_text(example.row["input"])
+    for pieces in scorecard.task.scorer.marked(whole, example.prediction, example.row["target"]):
         room, line = SHOWN_CHARACTERS, []
         for text, label in pieces:
             if room >= 0:

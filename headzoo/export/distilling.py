@@ -13,10 +13,12 @@ from transformers import PreTrainedModel
 from headzoo import defaults
 from headzoo.data.storage import on_disk
 from headzoo.models.base import HeadzooModel
-from headzoo.models.batching import in_chunks
+from headzoo.models.encoders.batching import pad_ids
 from headzoo.models.encoders.loading import encoder_layers
-from headzoo.models.families.windowed import WindowedModel
+from headzoo.models.encoders.windows import Windows
+from headzoo.models.runtime.lengths import in_chunks
 from headzoo.models.runtime.tokenizing import Tokens
+from headzoo.models.specs.base import WindowedSpec
 from headzoo.training.arguments import OneDeviceArguments
 from headzoo.training.trainer import HeadzooTrainer
 
@@ -38,11 +40,10 @@ class Lesson(nn.Module):
         return {"loss": of_tokens + POOLED_WEIGHT * nn.functional.mse_loss(pool(states, real), pool(wanted, real))}
 
 
-def distill(model: HeadzooModel, inputs: Iterable[Any], layers: int, epochs: float | None) -> None:
-    """Replace the model's encoder."""
+def distill(model: HeadzooModel, inputs: Iterable[Any], layers: int, epochs: float | None) -> HeadzooModel:
+    """A model with the same head on a shorter encoder."""
     rows = on_disk(_encoder_rows(model, inputs))
-    student = copy.copy(model.requires_grad_(False))
-    student._modules = model._modules | {"encoder": _fewer_layers(model.encoder, layers)}
+    student = model.requires_grad_(False).with_encoder(_fewer_layers(model.encoder, layers))
     arguments = defaults.distilling_arguments(len(rows), model.config.text_config.hidden_size)
     arguments |= {} if epochs is None else {"num_train_epochs": epochs}
     log.info("Distilling into %d layers, on %d texts or windows", layers, len(rows))
@@ -50,8 +51,7 @@ def distill(model: HeadzooModel, inputs: Iterable[Any], layers: int, epochs: flo
         on_cpu = not torch.accelerator.is_available()
         args = OneDeviceArguments(folder, use_cpu=on_cpu, save_strategy="no", logging_strategy="epoch", **arguments)
         HeadzooTrainer(Lesson(model, student), args, data_collator=model.collate, train_dataset=rows).train()
-    model.encoder, model.config.text_config = student.encoder, student.encoder.config
-    model.cpu().eval()
+    return student.cpu().eval()
 
 
 def _fewer_layers(encoder: PreTrainedModel, count: int) -> PreTrainedModel:
@@ -73,9 +73,9 @@ def _encoder_rows(model: HeadzooModel, inputs: Iterable[Any]) -> Iterator[Tokens
     """What the encoder reads at once: an input, or one of its windows."""
     for chunk in in_chunks(inputs):
         columns = model.preprocess(chunk)
-        if isinstance(model, WindowedModel):
-            batch = model.collate_ids(columns["input_ids"])
-            windows = model.cut_windows(*batch)
-            ids = [row[real].tolist() for row, real in zip(windows.take(batch[0], 0), windows.real, strict=True)]
+        if isinstance(model.config, WindowedSpec):
+            padded, mask = pad_ids(columns["input_ids"], model.pad_token_id)
+            windows = Windows.cut(mask, model.config)
+            ids = [row[real].tolist() for row, real in zip(windows.take(padded, 0), windows.real, strict=True)]
             columns = Tokens(input_ids=ids, attention_mask=[[1] * len(row) for row in ids])
         yield columns

@@ -4,7 +4,6 @@ import copy
 import logging
 import tempfile
 import warnings
-from dataclasses import dataclass
 from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
@@ -12,19 +11,19 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import AutoModel, PreTrainedModel
+from transformers import AutoModel
 
 from headzoo.data.storage import evenly_spaced
-from headzoo.errors import UserError, as_user_error, first_line
+from headzoo.errors import UserError, first_line
 from headzoo.export.smoothing import largest_inputs, smooth
-from headzoo.folders.model_folder import claimed, load_model, replacing, save_with_card
+from headzoo.folders.claiming import claimed
+from headzoo.folders.model_folder import load_model, replacing, save_with_card
 from headzoo.models.base import HeadzooModel
-from headzoo.models.config import check_options, option
 from headzoo.models.encoders.loading import encoder_arguments, encoder_layers
 from headzoo.models.encoders.onnx_graph import OnnxEncoder
 from headzoo.models.encoders.word_gru import is_word_gru
 from headzoo.models.saving.sharing import ONNX_FILE
-from headzoo.process import process_count
+from headzoo.settings.options import ExportOptions
 from headzoo.splits.rows import read_labelled
 from headzoo.splits.unknown_labels import UnknownLabels
 from headzoo.tasks import task_of
@@ -48,30 +47,8 @@ class States(nn.Module):
         return self.encoder(input_ids=input_ids, attention_mask=attention_mask, **types)[0]
 
 
-@dataclass
-class ExportOptions:
-    int8: bool = option(False, "Quantize the weights.")
-    test_file: list[str] | None = option(None, "Labelled rows to check on (default: the bundled sample).")
-    layers: int | None = option(None, "First distil the encoder into this many layers.", within=(1, 1024))
-    train_file: list[str] | None = option(None, "For --layers: texts to distil on. They need no labels.")
-    num_train_epochs: float | None = option(
-        None, "For --layers (default: as many as read about 12,000 texts, from 1 to 10).", within=(1e-3, 1e6)
-    )
-
-    def check(self) -> None:
-        with as_user_error():
-            check_options(self)
-        if self.layers is None and (self.train_file or self.num_train_epochs):
-            raise UserError("--train_file and --num_train_epochs do not apply without --layers")
-        if self.layers and not (self.train_file and self.test_file):
-            raise UserError("--layers needs a --train_file to learn from, and a --test_file to be checked on")
-        if self.layers and process_count() > 1:
-            raise UserError("--layers runs in one process")
-
-
 def export(name: str, folder: Path, options: ExportOptions, overwrite: bool) -> dict[str, Any]:
     """Returns how well the export agrees with its source. One that does not is never saved."""
-    options.check()
     if Path(name).resolve() == folder.resolve():
         raise UserError("an export cannot be trained or exported again, so it may not replace its source")
     with claimed(folder, overwrite=overwrite):
@@ -80,74 +57,77 @@ def export(name: str, folder: Path, options: ExportOptions, overwrite: bool) -> 
 
 def _export(name: str, folder: Path, options: ExportOptions) -> dict[str, Any]:
     model = load_model(name, "cpu").float()
-    if (
-        not isinstance(model, HeadzooModel)
-        or not isinstance(model.encoder, PreTrainedModel)
-        or is_word_gru(model.encoder.config)
-    ):
+    if not isinstance(model, HeadzooModel) or model.config.encoder_source or is_word_gru(model.config.text_config):
         raise UserError(f"{name} has no transformer to export")
     int8, test_file, layers = options.int8, options.test_file, options.layers
     if layers and layers >= (count := len(encoder_layers(model.encoder))):
         raise UserError(f"--layers must be below {count}, the encoder's layers that have weights of their own")
     _check_libraries()
-    task, kind = task_of(model), "int8" if int8 else "fp32"
-    columns = task.columns_class(**(model.config.columns or {}) if test_file else {})
-    table = task.open_all(test_file or task.sample_file("train"), "the rows", columns)
-    rows = read_labelled(task, table, columns)
+    task, kind = task_of(model.config), "int8" if int8 else "fp32"
+    columns = task.reader.columns_class(**(model.config.columns or {}) if test_file else {})
+    table = task.reader.open_all(test_file or task.sample_file("train"), "the rows", columns)
+    rows = read_labelled(task.reader, table, columns)
     if test_file:
         UnknownLabels(task, model.config, rows["target"][:]).check(table.name)
     rows = rows.select(evenly_spaced(len(rows), DISTILLED_SCORED_ROWS if layers else SCORED_ROWS))
     inputs, targets = rows["input"][:], rows["target"][:]
 
-    def features() -> Tensor:
+    def features(model: HeadzooModel) -> Tensor:
         some = [inputs[row] for row in evenly_spaced(len(inputs), COMPARED_ROWS)]
-        return torch.cat([row.view(-1, row.shape[-1]) for row in model.features(some)])
+        return torch.cat([row.view(-1, row.shape[-1]) for row in model.backend.features(model.preprocess(some))])
 
-    def score() -> float:
-        return task.score(model.config, model.predict(inputs), targets)[task.main_metric] if test_file else 0
+    def score(model: HeadzooModel) -> float:
+        return (
+            task.scorer.score(model.config, model.predict(inputs), targets)[task.scorer.main_metric] if test_file else 0
+        )
 
-    before = score()
+    before = score(model)
     if layers:
         from headzoo.export.distilling import distill  # the Trainer is slow to import
 
-        texts = (value for value, _ in task.read_inputs(options.train_file or [], columns, []))
+        texts = (value for value, _ in task.reader.read_inputs(options.train_file or [], columns, []))
         if (first := next(texts, None)) is None:
             raise UserError(f"{', '.join(options.train_file or [])}: no rows to distil on")
-        distill(model, chain([first], texts, task.label_texts(model.config)), layers, options.num_train_epochs)
+        model = distill(
+            model, chain([first], texts, task.labels.label_texts(model.config)), layers, options.num_train_epochs
+        )
     model.config.precision = "fp32"
     source = model.encoder
     with largest_inputs(source) as largest:
-        expected = features()
+        expected = features(model)
     with tempfile.TemporaryDirectory() as scratch:
 
-        def error_with(sizes: dict[str, Tensor]) -> float:
-            file = _write_graph(source, min(17, model.token_limit), Path(scratch), int8, sizes)
-            model.encoder = OnnxEncoder(model.config.text_config, str(file))
-            model.forget()
-            return ((features() - expected).norm() / (expected - expected.mean(0)).norm().clamp(min=1e-3)).item()
+        def exported(sizes: dict[str, Tensor]) -> tuple[HeadzooModel, float]:
+            file = _write_graph(source, min(17, model.config.token_limit), Path(scratch), int8, sizes)
+            encoder = OnnxEncoder(model.config.text_config, str(file))
+            twin = model.with_encoder(encoder, {"kind": "onnx", "needs": "onnxruntime", "precision": kind})
+            spread = (expected - expected.mean(0)).norm().clamp(min=1e-3)
+            return twin, ((features(twin) - expected).norm() / spread).item()
 
-        if (error := error_with({})) > MAX_UNSMOOTHED_ERROR and int8:
+        result, error = exported({})
+        if error > MAX_UNSMOOTHED_ERROR and int8:
             log.info("The features are off by %.0f%%: evening out the largest channels", 100 * error)
-            error = error_with(largest)
-        after = score()
+            result, error = exported(largest)
+        after = score(result)
         advice = " Export it without --int8." if int8 else ""
         if not error <= MAX_ERROR[kind]:
             raise UserError(
                 f"the export's features are off by {error:.1%}, and the limit is {MAX_ERROR[kind]:.1%}.{advice}"
             )
-        if task.merit({task.main_metric: before - after}) > MAX_SCORE_LOSS * before:
+        if task.scorer.merit({task.scorer.main_metric: before - after}) > MAX_SCORE_LOSS * before:
             advice = " Keep more layers, or distil on more texts." if layers else advice
-            raise UserError(f"the export's {task.main_metric} is {after:.3f}, and its source's {before:.3f}.{advice}")
-        model.config.encoder_source = {"kind": "onnx", "needs": "onnxruntime", "precision": kind}
+            raise UserError(
+                f"the export's {task.scorer.main_metric} is {after:.3f}, and its source's {before:.3f}.{advice}"
+            )
         facts = model.config.card or {}
         scores = {} if int8 or layers else facts.get("scores", {})
-        model.config.card = facts | {
+        result.config.card = facts | {
             "scores": scores,
             "settings": facts.get("settings", {}) | {"export": f"ONNX {kind}" + f", {layers} layers" * bool(layers)},
         }
         with replacing(folder) as staging:
-            save_with_card(model, staging)
-    compared = {f"source_{task.main_metric}": before, task.main_metric: after} if test_file else {}
+            save_with_card(result, staging)
+    compared = {f"source_{task.scorer.main_metric}": before, task.scorer.main_metric: after} if test_file else {}
     return {"precision": kind, "rows": len(rows), "feature_error": error, **compared}
 
 

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from headzoo.errors import UserError
-from headzoo.settings.options import LATEST
 
 log = logging.getLogger(__name__)
 WARMUP_CHECKPOINTS = "checkpoint-head"
@@ -27,7 +26,7 @@ def remove_checkpoints(folder: Path, *, keep_numbered: bool = False) -> None:
 
 def checkpoint_to_resume(asked: str, folder: Path) -> str | None:
     """None if the run was cut off before its first checkpoint."""
-    if asked.lower() not in (LATEST, "true") and Path(asked).resolve() != folder.resolve():
+    if asked.lower() not in ("latest", "true") and Path(asked).resolve() != folder.resolve():
         if _state(Path(asked)) is None:
             raise UserError(f"{asked} is not a whole checkpoint. With no value, the flag finds the latest one.")
         candidates = [Path(asked)]

@@ -6,14 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import HfApi, get_token
-from huggingface_hub.errors import HfHubHTTPError
-from huggingface_hub.utils import validate_repo_id
-
 from headzoo.errors import UserError, first_line
-from headzoo.folders.model_folder import load_model, own_card
-from headzoo.models.saving.card import model_card
-from headzoo.models.saving.sharing import upload
 from headzoo.settings.options import DataOptions
 
 log = logging.getLogger(__name__)
@@ -46,6 +39,10 @@ def _repo_id(folder: Path, options: DataOptions) -> str:
 
 def check_access(folder: Path, options: DataOptions) -> None:
     """What can be known before training: the name is valid, and there is a token that the Hub does not reject."""
+    from huggingface_hub import HfApi, get_token  # slow to import
+    from huggingface_hub.errors import HfHubHTTPError
+    from huggingface_hub.utils import validate_repo_id
+
     repo_id, token = _repo_id(folder, options), options.hub_token
     try:
         validate_repo_id(repo_id)
@@ -63,6 +60,10 @@ def check_access(folder: Path, options: DataOptions) -> None:
 
 def push_folder(folder: Path, options: DataOptions) -> str:
     """The folder's card goes as it is, so that it can be edited first. Returns the commit's address."""
+    from headzoo.folders.model_folder import load_model, own_card  # these import torch
+    from headzoo.models.saving.card import model_card
+    from headzoo.models.saving.sharing import upload
+
     if not folder.is_dir():
         raise UserError(f"{folder}: no such folder")
     repo_id, private, revision = _repo_id(folder, options), options.hub_private_repo, options.hub_revision
@@ -76,7 +77,7 @@ def push_folder(folder: Path, options: DataOptions) -> str:
     try:
         if not hasattr(stored, "auto_map"):  # saved without its code
             return model.push_to_hub(repo_id, **where)
-        return upload(folder, own_card(folder) or model_card(model), repo_id, **where)
+        return upload(folder, own_card(folder) or model_card(model.config), repo_id, **where)
     except Exception as error:  # as above
         flags = [
             *([] if private else ["--hub_private_repo", "false"]),

@@ -5,26 +5,25 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
-from headzoo.encoders.new_model import config_fields
 from headzoo.errors import UserError
 from headzoo.evaluation.report import text_table
+from headzoo.planning.facts import row_facts
 from headzoo.search.space import TRAINING_ROW_OPTIONS, Variants
-from headzoo.splits.loading import load_splits
+from headzoo.splits.loading import Splits, load_splits
 from headzoo.splits.unknown_labels import UnknownLabels
 from headzoo.tasks.baselines import Predict
-from headzoo.training.runs import fit_model
+from headzoo.tasks.metrics import bootstrap
+from headzoo.training.fitting import fit_model
 
 log = logging.getLogger(__name__)
 
 
-def compare(variants: Variants, metrics: Sequence[str] = ()) -> Iterator[dict[str, Any]]:
+def compare(variants: Variants, splits: Splits, metrics: Sequence[str] = ()) -> Iterator[dict[str, Any]]:
     """One result for each system as it finishes; then a table in the log. The first metric gets the interval."""
-    from headzoo.tasks.metrics import bootstrap  # `evaluate` is slow to import
-
-    task, points, metrics = variants.task, variants.grid(), metrics or [variants.task.main_metric]
-    splits = load_splits(settings := variants.settings(), {})
+    task, points, metrics = variants.task, variants.grid(), metrics or [variants.task.scorer.main_metric]
     split, scored = ("validation", splits.validation) if splits.test is None else ("test", splits.test)
     if scored is None or not len(splits.train):
         raise UserError("compare needs training rows, and validation or test rows")
@@ -32,21 +31,22 @@ def compare(variants: Variants, metrics: Sequence[str] = ()) -> Iterator[dict[st
 
     def result(name: str, config: Any, predict: Predict, start: float, size: float | None) -> dict[str, Any]:
         seconds, predictions = time.perf_counter() - start, predict(inputs)
-        scores = task.score(config, predictions, targets)
+        scores = task.scorer.score(config, predictions, targets)
         if unknown := [metric for metric in metrics if metric not in scores]:
             raise UserError(f"--metrics takes {', '.join(list(scores)[:20])}, not {unknown[0]}")
-        low, high = bootstrap(task.metric_rows(config, predictions, targets), task.metrics(config), metrics[0])
+        low, high = bootstrap(
+            task.scorer.metric_rows(config, predictions, targets), task.scorer.metrics(config), metrics[0]
+        )
         shown = {"system": name} | {metric: scores[metric] for metric in metrics}
         table.append(
             shown | {f"95% of {metrics[0]}": f"{low:.3f} to {high:.3f}", "seconds": round(seconds), "MB": size or ""}
         )
         return shown | {"split": split, "interval": [low, high], "seconds": seconds, "megabytes": size} | caveats
 
-    config = task.model_class.config_class(**config_fields(settings, splits))
-    splits.check_labels(task, config)
+    config = task.spec_class.of(row_facts(variants.settings(), splits).fields)
     unknown_rows = UnknownLabels(task, config, targets).rows
     caveats = splits.caveats(split) | ({"unknown_label_rows": unknown_rows} if unknown_rows else {})
-    for name, fit in task.baselines(config, splits.train, splits.validation).items():
+    for name, fit in resolve_name(task.baselines)(task, config, splits.train, splits.validation).items():
         start = time.perf_counter()
         yield result(name, config, fit(), start, None)
     for point in points:
@@ -55,7 +55,7 @@ def compare(variants: Variants, metrics: Sequence[str] = ()) -> Iterator[dict[st
         own = load_splits(settings, {}, with_test=False) if point.keys() & TRAINING_ROW_OPTIONS else splits
         start = time.perf_counter()
         with tempfile.TemporaryDirectory() as folder:
-            fitted = fit_model(settings, own, Path(folder))
+            fitted = fit_model(settings, own, row_facts(settings, own), Path(folder))
             fitted.end_tracking({"validation": fitted.validation and fitted.validation.scores})
         model = fitted.model
         size = sum(tensor.nbytes for tensor in model.state_dict().values()) / 1e6

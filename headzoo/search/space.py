@@ -6,19 +6,19 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
-from transformers import TrainingArguments
-
 from headzoo.errors import UserError
-from headzoo.models.config import option_fields
-from headzoo.settings.options import DataOptions, Settings, make_settings, train_parser
+from headzoo.settings.flags import convert_values, flags_of
+from headzoo.settings.options import DataOptions
+from headzoo.settings.run_settings import Settings, make_settings, train_flags
+from headzoo.settings.trainer_flags import DEFAULT_SEED
 from headzoo.tasks.base import Task
 
 # They change which rows train, and leave the held-out rows as they are.
 TRAINING_ROW_OPTIONS = ("equalize_classes", "extra_majority_rows")
 
 
-def row_options(task: Task[Any]) -> set[str]:
-    return {"data_seed", *(item.name for item in (*option_fields(DataOptions), *option_fields(task.columns_class)))}
+def row_options(task: Task) -> set[str]:
+    return {"data_seed", *flags_of(DataOptions, task.reader.columns_class)}
 
 
 @dataclass
@@ -42,17 +42,15 @@ class Range:
 
 @dataclass
 class Variants:
-    task: Task[Any]
+    task: Task
     recipe: Mapping[str, Any]
     flags: Mapping[str, Any]
     space: dict[str, Range | list[Any]]
 
     @classmethod
-    def parse(
-        cls, task: Task[Any], recipe: Mapping[str, Any], flags: Mapping[str, Any], words: Sequence[str]
-    ) -> "Variants":
+    def parse(cls, task: Task, recipe: Mapping[str, Any], flags: Mapping[str, Any], words: Sequence[str]) -> "Variants":
         """Each word is `option=a,b,c` or `option=low..high`."""
-        parser, space = train_parser(task), dict[str, Range | list[Any]]()
+        known, space = train_flags(task), dict[str, Range | list[Any]]()
         for word in words:
             name, _, text = word.lstrip("-").partition("=")
             name, is_range = name.replace("-", "_"), ".." in text and "/" not in text
@@ -60,7 +58,7 @@ class Variants:
                 raise UserError(f"{name} cannot vary: every variant must be scored on the same rows")
             if not text or name in space:
                 raise UserError(f"--vary takes each option once, as NAME=A,B,C or NAME=LOW..HIGH, not {word}")
-            values = [parser.parse_values({name: part})[name] for part in text.split(".." if is_range else ",")]
+            values = [convert_values(known, {name: part})[name] for part in text.split(".." if is_range else ",")]
             if is_range and not (len(values) == 2 and type(values[0]) in (int, float) and values[0] < values[1]):
                 raise UserError(f"{word}: a range needs two numbers, the lower first")
             space[name] = Range(*values) if is_range else values
@@ -69,11 +67,7 @@ class Variants:
     def settings(self, point: Mapping[str, Any] | None = None) -> Settings:
         """A varied seed leaves the split alone."""
         base = {**self.recipe, **self.flags}
-        seed = (
-            {"data_seed": base.get("data_seed", base.get("seed", TrainingArguments.seed))}
-            if "seed" in self.space
-            else {}
-        )
+        seed = {"data_seed": base.get("data_seed", base.get("seed", DEFAULT_SEED))} if "seed" in self.space else {}
         return make_settings(self.task, self.recipe, {**self.flags, **seed, **(point or {})})
 
     def grid(self) -> list[dict[str, Any]]:

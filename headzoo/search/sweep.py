@@ -13,12 +13,14 @@ from transformers import TrainerCallback
 
 from headzoo.errors import UserError, write_errors
 from headzoo.evaluation.report import text_table
-from headzoo.folders.model_folder import check_unoccupied, claimed
+from headzoo.folders.claiming import check_unoccupied
+from headzoo.planning.facts import row_facts
 from headzoo.search.space import TRAINING_ROW_OPTIONS, Range, Variants, row_options
 from headzoo.settings.recipes import NOT_SAVED, recipe_text
-from headzoo.splits.loading import load_splits
-from headzoo.tasks.base import is_better_higher
-from headzoo.training.runs import fit_model
+from headzoo.splits.loading import Splits
+from headzoo.tasks.scorer import is_better_higher
+from headzoo.training.features import FeatureCache
+from headzoo.training.fitting import fit_model
 from headzoo.training.trainer import DivergedError
 
 try:
@@ -45,23 +47,19 @@ class Pruning(TrainerCallback):
             raise optuna.TrialPruned
 
 
-def sweep(variants: Variants, search: str, trials: int, spread: float) -> dict[str, Any]:
+def sweep(variants: Variants, splits: Splits, folder: Path, search: str, trials: int, spread: float) -> dict[str, Any]:
     """Goes on until the folder's study has `trials` of this search, or the whole grid."""
     if not variants.space or variants.space.keys() & TRAINING_ROW_OPTIONS:
         raise UserError("sweep needs --vary, with options of the model or of training")
-    folder = Path(variants.settings().run.output_dir or f"outputs/{variants.task.name}-sweep").expanduser()
-    database_errors = (OperationalError, optuna.exceptions.StorageInternalError)
-    with (
-        claimed(folder, overwrite=True),
-        write_errors(folder, *database_errors),
-    ):  # `_open_study` looks at what is there
-        return _search(variants, folder, search, trials, spread)
+    with write_errors(folder, OperationalError, optuna.exceptions.StorageInternalError):
+        return _search(variants, splits, folder, search, trials, spread)
 
 
-def _search(variants: Variants, folder: Path, search: str, trials: int, spread: float) -> dict[str, Any]:
-    task, settings = variants.task, variants.settings()
+def _search(
+    variants: Variants, splits: Splits, folder: Path, search: str, trials: int, spread: float
+) -> dict[str, Any]:
+    task, cache = variants.task, FeatureCache()
     grid = variants.grid() if search == "grid" else []
-    splits, cache = load_splits(settings, {}, with_test=False), dict[Any, Any]()
     if splits.validation is None:
         raise UserError("sweep needs validation rows")
     study = _open_study(folder, variants)
@@ -71,16 +69,17 @@ def _search(variants: Variants, folder: Path, search: str, trials: int, spread: 
         point = point or {name: _suggest(trial, name, values) for name, values in variants.space.items()}
         trial.set_user_attr("point", point)
         log.info("Trial %d: %s", trial.number, point)
-        callbacks = [Pruning(trial, task.main_metric)] if search == "tpe" else []
+        callbacks = [Pruning(trial, task.scorer.main_metric)] if search == "tpe" else []
         try:
             with tempfile.TemporaryDirectory() as scratch:
-                fitted = fit_model(variants.settings(point), splits, Path(scratch), None, cache, callbacks)
+                settings = variants.settings(point)
+                fitted = fit_model(settings, splits, row_facts(settings, splits), Path(scratch), None, cache, callbacks)
         except DivergedError as error:
             raise optuna.TrialPruned from error
         assert fitted.validation is not None
         fitted.end_tracking({"validation": fitted.validation.scores})
         trial.set_user_attr("recipe", recipe_text(fitted.recipe))
-        return fitted.validation.scores[task.main_metric]
+        return fitted.validation.scores[task.scorer.main_metric]
 
     while True:
         done = [trial.user_attrs for trial in study.get_trials(states=FINISHED)]
@@ -97,15 +96,18 @@ def _search(variants: Variants, folder: Path, search: str, trials: int, spread: 
             (folder / BEST).write_text(study.best_trial.user_attrs["recipe"], encoding="utf-8")
 
     ranked = sorted(
-        study.get_trials(states=[TrialState.COMPLETE]), key=lambda t: -task.merit({task.main_metric: t.values[0]})
+        study.get_trials(states=[TrialState.COMPLETE]),
+        key=lambda t: -task.scorer.merit({task.scorer.main_metric: t.values[0]}),
     )
     if not ranked:
         raise UserError("the loss was not finite in any trial: lower the learning rates")
-    shown = ({task.main_metric: t.value, "options": json.dumps(t.user_attrs["point"])} for t in ranked[:SHOWN_TRIALS])
+    shown = (
+        {task.scorer.main_metric: t.value, "options": json.dumps(t.user_attrs["point"])} for t in ranked[:SHOWN_TRIALS]
+    )
     log.info("%s", text_table(list(shown)))
     return {
         "best": _best_point(study),
-        task.main_metric: study.best_value,
+        task.scorer.main_metric: study.best_value,
         "trials": len(done),
         "recipe": str(folder / BEST),
     }
@@ -121,7 +123,7 @@ def _open_study(folder: Path, variants: Variants) -> optuna.Study:
     study = optuna.create_study(
         storage=f"sqlite:///{folder / STUDY}",
         study_name="headzoo",
-        direction="maximize" if is_better_higher(variants.task.main_metric) else "minimize",
+        direction="maximize" if is_better_higher(variants.task.scorer.main_metric) else "minimize",
         pruner=optuna.pruners.MedianPruner(n_startup_trials=3, n_warmup_steps=1),
         load_if_exists=True,
     )

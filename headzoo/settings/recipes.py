@@ -10,8 +10,10 @@ import yaml
 
 from headzoo.errors import UserError, suggestion
 from headzoo.hub_configs import BUNDLED
-from headzoo.models.config import PredictorConfig, option_fields
-from headzoo.settings.options import Settings, train_parser, unmet_condition
+from headzoo.models.specs.base import ModelSpec
+from headzoo.models.specs.options import option_values
+from headzoo.settings.flags import convert_values
+from headzoo.settings.run_settings import Settings, train_flags
 from headzoo.tasks import TASKS
 from headzoo.tasks.base import Task
 
@@ -22,7 +24,7 @@ NOT_SAVED = (
 )
 
 
-def load_recipe(name: str | os.PathLike[str]) -> tuple[Task[Any], dict[str, Any]]:
+def load_recipe(name: str | os.PathLike[str]) -> tuple[Task, dict[str, Any]]:
     """The task and the parsed options of a bundled recipe, by name, or of a YAML file."""
     path = BUNDLED.get(str(name), Path(name))
     if path.suffix.lower() not in (".yaml", ".yml"):
@@ -38,21 +40,18 @@ def load_recipe(name: str | os.PathLike[str]) -> tuple[Task[Any], dict[str, Any]
         raise UserError(f"{path}: a recipe needs a line `task: NAME`, with one of: {', '.join(TASKS)}")
     task = TASKS[values.pop("task")]
     try:
-        return task, train_parser(task).parse_values(values)
+        return task, convert_values(train_flags(task), values)
     except UserError as error:
         raise UserError(f"{path}: {error}") from error
 
 
-def resolved_recipe(settings: Settings, config: PredictorConfig, chosen: Mapping[str, Any]) -> dict[str, Any]:
-    """What repeats a run: every option that applied, with the defaults `chosen` for its data spelt out."""
-    values = asdict(settings.run) | asdict(settings.columns) | (config.columns or {}) | dict(chosen)
-    values |= {item.name: getattr(config, item.name) for item in option_fields(config)}
-    unused = {
-        item.name for item in [*option_fields(config), *option_fields(settings.run)] if unmet_condition(item, values)
-    }
-    saved = train_parser(settings.task).names - {*unused, *NOT_SAVED}
-    kept = {name: value for name, value in values.items() if value is not None and name in saved}
-    return {"task": settings.task.name, **kept}
+def recipe_of(settings: Settings, spec: ModelSpec) -> dict[str, Any]:
+    """What repeats a run: every option that applied. `spec` is the model's, whose encoder settled its lengths."""
+    values = asdict(settings.run) | asdict(settings.columns) | (spec.columns or {})
+    values |= {**settings.training, "seed": settings.seed} | option_values(spec)
+    flags = {name: flag for name, flag in train_flags(settings.task).items() if name not in NOT_SAVED}
+    applied = [name for name in values if name in flags and not flags[name].unmet_condition(values)]
+    return {"task": settings.task.name} | {name: values[name] for name in applied if values[name] is not None}
 
 
 def recipe_text(values: Mapping[str, Any]) -> str:

@@ -6,15 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from datasets import Dataset
-
 from headzoo.data.columns import Columns, usual_columns
-from headzoo.data.storage import on_disk, values
+from headzoo.data.storage import Rows, on_disk, values
 from headzoo.data.tables import Source, Sources, Table, open_hub_dataset
 from headzoo.defaults import validation_rows
 from headzoo.errors import UserError
 from headzoo.models.runtime.names import text_key
-from headzoo.settings.options import Settings
+from headzoo.models.specs.base import ModelSpec
+from headzoo.settings.run_settings import Settings
 from headzoo.splits.rows import read_labelled, resolve_columns
 from headzoo.splits.sampling import equalize, hold_out, hold_out_groups
 from headzoo.splits.unknown_labels import UnknownLabels
@@ -30,16 +29,16 @@ class Splits:
     name: str  # of the training table
     columns: Columns
     survey: dict[str, Any]  # defaults for the model's options, from the whole training table
-    train: Dataset
-    validation: Dataset | None
-    test: Dataset | None
+    train: Rows
+    validation: Rows | None
+    test: Rows | None
     sources: dict[str, str] = field(default_factory=dict)  # the names of the validation and test tables, if given
     overlap: dict[str, int] = field(default_factory=dict)  # how many of their rows have a training row's text, if any
 
-    def check_labels(self, task: Task[Any], config: Any) -> None:
-        """Refuse, before training, rows that a model with this config could not be scored on."""
+    def check_labels(self, task: Task, spec: ModelSpec) -> None:
+        """Refuse, before training, rows that a model with this spec could not be scored on."""
         for split, source in self.sources.items():
-            UnknownLabels(task, config, values(getattr(self, split), "target")).check(source)
+            UnknownLabels(task, spec, values(getattr(self, split), "target")).check(source)
 
     def caveats(self, split: str) -> dict[str, int]:
         """What must stand beside that split's scores."""
@@ -56,13 +55,17 @@ def load_splits(settings: Settings, given: Mapping[str, Sources], with_test: boo
     for name in ("validation_fraction", "group_column"):
         if "validation" in tables and getattr(run, name) is not None:
             raise UserError(f"--{name} does not apply: the validation rows are {tables['validation'].name}")
-    columns = resolve_columns(task, first, settings.columns)
-    group = run.group_column or next(iter(usual_columns(first, task.usual_group_columns)), None)
-    train = read_labelled(task, first, columns, group_column=None if run.group_column == "" else group)
-    rows = {name: read_labelled(task, table, columns, required=name not in optional) for name, table in tables.items()}
+    columns = resolve_columns(task.reader, first, settings.columns)
+    group = run.group_column or next(iter(usual_columns(first, task.reader.usual_group_columns)), None)
+    train = read_labelled(task.reader, first, columns, group_column=None if run.group_column == "" else group)
+    rows = {
+        name: read_labelled(task.reader, table, columns, required=name not in optional)
+        for name, table in tables.items()
+    }
     rows = {name: dataset for name, dataset in rows.items() if len(dataset)}
     try:
-        survey, in_sequence = task.survey(train, columns), task.in_sequence(train, columns)
+        survey = task.reader.survey(values(train, "input"), values(train, "target"), columns)
+        in_sequence = task.reader.in_sequence(values(train, "input"), columns)
     except ValueError as error:
         raise UserError(f"{first.name}: {error}") from error
 
@@ -75,7 +78,7 @@ def load_splits(settings: Settings, given: Mapping[str, Sources], with_test: boo
     if validation is None:
         train, validation = _split(settings, train, group, in_sequence, chance)
     if run.equalize_classes:  # validation rows keep the shares that the model will meet
-        kept = equalize(task.strata(train["target"][:]), run.extra_majority_rows, wanted, chance)
+        kept = equalize(task.labels.strata(train["target"][:]), run.extra_majority_rows, wanted, chance)
         log.info("Equalized classes: using %d of the %d training rows", len(kept), len(train))
         train = train.select(kept)
 
@@ -90,25 +93,27 @@ def _without_training_rows(settings: Settings, tables: Mapping[str, Table]) -> S
     if "validation" in tables:
         raise UserError("there are validation rows but no --train_file")
     log.warning("No --train_file: the model goes by the names of its labels alone")
-    test = read_labelled(settings.task, tables["test"], settings.columns) if "test" in tables else None
+    test = read_labelled(settings.task.reader, tables["test"], settings.columns) if "test" in tables else None
     return Splits(
         "the labels", settings.columns, {}, on_disk([]), None, test, {name: t.name for name, t in tables.items()}
     )
 
 
-def text_keys(task: Task[Any], rows: Dataset) -> list[bytes]:
-    return [text_key(task.input_text(value)) for value in values(rows, "input")]
+def text_keys(task: Task, rows: Rows) -> list[bytes]:
+    return [text_key(task.reader.input_text(value)) for value in values(rows, "input")]
 
 
 def _split(
-    settings: Settings, rows: Dataset, group: str | None, in_sequence: bool, chance: random.Random
-) -> tuple[Dataset, Dataset | None]:
+    settings: Settings, rows: Rows, group: str | None, in_sequence: bool, chance: random.Random
+) -> tuple[Rows, Rows | None]:
     """(training rows, validation rows)"""
     share = settings.run.validation_fraction
     size = validation_rows(len(rows)) if share is None else round(len(rows) * share)
     # Where a label needs no examples, validation should meet some that have none, as the model will.
     strata = (
-        settings.task.strata(rows["target"][:]) if settings.task.needs_examples(settings.columns) else [0] * len(rows)
+        settings.task.labels.strata(rows["target"][:])
+        if settings.task.labels.needs_examples(settings.columns)
+        else [0] * len(rows)
     )
     texts = text_keys(settings.task, rows)
     held: set[int] = set()
@@ -147,14 +152,14 @@ def open_tables(
         implied = open_hub_dataset(run.dataset_name, run.dataset_config_name)
     elif run.dataset_config_name is not None:
         raise UserError("--dataset_config_name does not apply without --dataset_name")
-    elif "train" not in sources and settings.task.needs_examples(settings.columns):
+    elif "train" not in sources and settings.task.labels.needs_examples(settings.columns):
         if sources:
             raise UserError(f"there are {next(iter(sources))} rows but no --train_file")
         log.warning("No --train_file: training on the bundled, model-labelled %s sample", settings.task.name)
         implied = {name: settings.task.sample_file(name) for name in ("train", "test")}
     every = {name: source for name, source in {**implied, **sources}.items() if with_test or name != "test"}
     tables = {
-        name: settings.task.open_all(every[name], f"the {name} data", settings.columns)
+        name: settings.task.reader.open_all(every[name], f"the {name} data", settings.columns)
         for name in SPLITS
         if name in every
     }

@@ -5,37 +5,34 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from datasets import Dataset
-
 from headzoo.data.columns import cell_text, find_columns
-from headzoo.data.storage import on_disk, values
+from headzoo.data.storage import Rows, on_disk
 from headzoo.data.tables import Row, Table
 from headzoo.errors import UserError
-from headzoo.models.base import HeadzooModel
-from headzoo.models.batching import in_chunks
+from headzoo.models.runtime.lengths import in_chunks
 from headzoo.models.runtime.names import name_key
-from headzoo.tasks.base import ColumnsT, Task
+from headzoo.tasks.reader import ColumnsT, Reader
 
 log = logging.getLogger(__name__)
 SHOWN_PLACES = 5
 
 
-def resolve_columns(task: Task[ColumnsT], table: Table, columns: ColumnsT) -> ColumnsT:
-    texts, labels = task.text_columns(table, columns), task.label_columns(table, columns)
+def resolve_columns(reader: Reader[ColumnsT], table: Table, columns: ColumnsT) -> ColumnsT:
+    texts, labels = reader.text_columns(table, columns), reader.label_columns(table, columns)
     if shared := set(texts) & set(labels):
         raise UserError(f"{table.name}: the column {shared.pop()!r} cannot be both text and label")
     return replace(columns, text_columns=texts, label_columns=labels)
 
 
 def labelled_rows(
-    task: Task[ColumnsT], table: Table, columns: ColumnsT, *, required: bool = True, group_column: str | None = None
+    reader: Reader[ColumnsT], table: Table, columns: ColumnsT, *, required: bool = True, group_column: str | None = None
 ) -> Iterator[Row]:
     """A stream. What can only be known of the whole table is said at its end."""
-    columns = resolve_columns(task, table, columns)
+    columns = resolve_columns(reader, table, columns)
     group = None if group_column is None else find_columns(table, [group_column], "group_column")[0]
 
     def parse(row: Row) -> Row:
-        read = {"input": task.read_input(row, columns), "target": task.read_target(row, columns)}
+        read = {"input": reader.read_input(row, columns), "target": reader.read_target(row, columns)}
         return read if group is None else read | {"group": name_key(cell_text(row.get(group)))}
 
     labelled, unlabelled, has_text = 0, 0, False
@@ -46,7 +43,7 @@ def labelled_rows(
             places = [*places, place][:SHOWN_PLACES]
         else:
             labelled += 1
-            has_text = has_text or bool(task.input_text(row["input"]).strip())
+            has_text = has_text or bool(reader.input_text(row["input"]).strip())
             yield row | {"row": number}
     if required and not labelled:
         raise UserError(f"{table.name}: no row has a label in {', '.join(columns.label_columns or [])}")
@@ -57,15 +54,6 @@ def labelled_rows(
         log.warning("%s: left out %d rows that have no label (%s)", table.name, unlabelled, shown)
 
 
-def read_labelled(task: Task[ColumnsT], table: Table, columns: ColumnsT, **options: Any) -> Dataset:
-    chunks = in_chunks(labelled_rows(task, table, columns, **options))
+def read_labelled(reader: Reader[ColumnsT], table: Table, columns: ColumnsT, **options: Any) -> Rows:
+    chunks = in_chunks(labelled_rows(reader, table, columns, **options))
     return on_disk({name: [row[name] for row in chunk] for name in chunk[0]} for chunk in chunks)
-
-
-def tokenized(task: Task[Any], model: HeadzooModel, rows: Dataset) -> Dataset:
-    """The arguments of the model's `forward`, unpadded."""
-    chunks = in_chunks(zip(values(rows, "input"), values(rows, "target"), strict=True))
-    return on_disk(
-        model.preprocess(inputs) | {"labels": task.encode_targets(model.config, targets)}
-        for inputs, targets in (zip(*chunk, strict=True) for chunk in chunks)
-    )

@@ -5,8 +5,6 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
-from torch.utils.data import Sampler
-
 
 def _members(keys: Sequence[Hashable]) -> list[list[int]]:
     members = defaultdict(list)
@@ -56,7 +54,7 @@ def equalize(strata: Sequence[Hashable], extra: int, limit: int, chance: random.
     return sorted(row for rows, count in zip(members, counts, strict=True) for row in chance.sample(rows, count))
 
 
-class MajoritySampler(Sampler[int]):
+class MajoritySampler:
     """Each epoch has all rows of the other classes, and the next share of the commonest class.
 
     The share is `ratio` times the other rows, or more if the epochs would otherwise not reach every row.

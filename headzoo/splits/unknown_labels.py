@@ -5,16 +5,17 @@ from itertools import islice
 from typing import Any
 
 from headzoo.errors import UserError
+from headzoo.models.specs.base import ModelSpec
 from headzoo.tasks.base import Task
 
 SHOWN_LABELS = 3
 
 
 class UnknownLabels:
-    def __init__(self, task: Task[Any], config: Any, targets: Iterable[Any] = ()) -> None:
+    def __init__(self, task: Task, spec: ModelSpec, targets: Iterable[Any] = ()) -> None:
         self.rows = 0  # that have one
-        self._test = task.label_test(config)
-        self._model_labels = task.class_counts(task.known_targets(config))
+        self._test = task.labels.label_test(spec)
+        self._model_labels = task.labels.class_counts([target for target, _ in task.labels.known(spec)])
         self._names: dict[str, None] = {}  # the first few, in order
         self._any_is_known = False
         for target in targets:

@@ -5,7 +5,7 @@ from pathlib import Path
 from headzoo.data.locks import sole_writer
 from headzoo.data.output import write_csv, writing
 from headzoo.errors import UserError
-from headzoo.settings.options import Settings
+from headzoo.settings.run_settings import Settings
 from headzoo.splits.loading import SPLITS, load_splits, open_tables
 
 

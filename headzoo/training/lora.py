@@ -33,12 +33,7 @@ class Adapter:
 
     def save(self, folder: Path) -> None:
         """The model without its encoder, and peft's own two files."""
-        model, encoder = self.model, self.model.encoder
-        model.encoder, model.config.encoder_source = nn.Module(), self.source
-        try:
-            save_with_card(model, folder)
-        finally:
-            model.encoder, model.config.encoder_source = encoder, None
+        save_with_card(self.model.with_encoder(nn.Module(), self.source), folder)
         self.config.base_model_name_or_path = str(self.source["base"])
         self.config.save_pretrained(str(folder / ADAPTER_FOLDER))
         file = folder / ADAPTER_FOLDER / "adapter_model.safetensors"

@@ -3,13 +3,12 @@
 import random
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
 import torch
-from datasets import Dataset
 from scipy.cluster.vq import kmeans2
 from torch import Tensor
 
+from headzoo.data.storage import Rows
 from headzoo.models.heads.memory import Memory
 from headzoo.models.runtime.names import text_key
 from headzoo.tasks.base import Task
@@ -20,7 +19,7 @@ MOST_GROUPS, MOST_DIRECTIONS = 256, 64
 ROWS_A_VECTOR, MIN_ROWS_IN_GROUP = 8, 5
 
 
-def rows_to_remember(task: Task[Any], rows: Dataset) -> list[int]:
+def rows_to_remember(task: Task, rows: Rows) -> list[int]:
     """The numbers of some random rows with distinct texts: few enough to encode in seconds."""
     numbers = random.Random(0).sample(range(len(rows)), min(len(rows), MOST_ROWS))
     chosen: dict[bytes, int] = {}
@@ -28,7 +27,7 @@ def rows_to_remember(task: Task[Any], rows: Dataset) -> list[int]:
     for number, value in zip(numbers, rows[numbers]["input"], strict=True):
         if characters > MOST_CHARACTERS and len(chosen) >= ROWS_A_VECTOR:
             break
-        text = task.input_text(value)
+        text = task.reader.input_text(value)
         chosen.setdefault(text_key(text), number)
         characters += len(text)
     return list(chosen.values())

@@ -9,7 +9,7 @@ from typing import Any
 
 from headzoo.data.storage import values
 from headzoo.errors import UserError
-from headzoo.models.predictor import Predictor
+from headzoo.models.specs.base import ModelSpec
 from headzoo.process import process_count
 from headzoo.splits.loading import Splits
 
@@ -31,7 +31,7 @@ class RunRecord:
     config: str  # a checksum, for what the others do not show, such as the descriptions of the labels
 
     @classmethod
-    def of(cls, model: Predictor, splits: Splits, recipe: Mapping[str, Any]) -> "RunRecord":
+    def of(cls, spec: ModelSpec, splits: Splits, recipe: Mapping[str, Any]) -> "RunRecord":
         rows = {
             f"{what} of the {split} rows": _checksum(values(dataset, column) if dataset else [])
             for split, dataset in [("training", splits.train), ("validation", splits.validation)]
@@ -39,8 +39,8 @@ class RunRecord:
         }
         options = {f"--{name}": value for name, value in recipe.items() if not name.startswith(FREE_OPTIONS)}
         options["the number of processes"] = process_count()
-        config = {name: value for name, value in vars(model.config).items() if isinstance(value, list)}
-        return cls(model.label_names(), rows, json.loads(json.dumps(options, default=str)), _checksum([config]))
+        config = {name: value for name, value in vars(spec).items() if isinstance(value, list)}
+        return cls(spec.label_names(), rows, json.loads(json.dumps(options, default=str)), _checksum([config]))
 
     def save(self, checkpoint: Path) -> None:
         checkpoint.mkdir(parents=True, exist_ok=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch.utils.data import DataLoader, Sampler
+from torch.utils.data import DataLoader
 from tqdm.auto import tqdm
 from transformers import PrinterCallback, ProgressCallback, SchedulerType, Trainer, TrainingArguments
 from transformers.integrations import get_reporting_integration_callbacks
@@ -16,6 +16,7 @@ from headzoo.errors import UserError, first_line, write_errors
 from headzoo.models.base import HeadzooModel
 from headzoo.models.heads.base import Head
 from headzoo.models.saving.sharing import follow_umask
+from headzoo.splits.sampling import MajoritySampler
 from headzoo.training.resuming import RunRecord
 
 
@@ -34,7 +35,7 @@ class HeadzooTrainer(Trainer):
         *args: Any,
         head_learning_rate: float | None = None,
         momentum: float | None = None,
-        sampler: Sampler[int] | None = None,
+        sampler: MajoritySampler | None = None,
         record: RunRecord | None = None,
         **kwargs: Any,
     ) -> None:
@@ -67,7 +68,7 @@ class HeadzooTrainer(Trainer):
                 optimizer.add_param_group({**group, "params": head, "lr": self.head_learning_rate})
         return optimizer
 
-    def _get_train_sampler(self, train_dataset: Any = None) -> Sampler[int] | None:
+    def _get_train_sampler(self, train_dataset: Any = None) -> Any:
         return super()._get_train_sampler(train_dataset) if self.sampler is None else self.sampler
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> DataLoader[Any]:
@@ -76,8 +77,6 @@ class HeadzooTrainer(Trainer):
         return self.accelerator.prepare(DataLoader(rows, self.args.eval_batch_size, collate_fn=self.data_collator))
 
     def _save_checkpoint(self, model: Any, trial: Any) -> None:
-        if isinstance(self.model, HeadzooModel):
-            self.model.forget()  # so that this run goes on as one resumed from here would
         folder = Path(str(self.args.output_dir), f"checkpoint-{self.state.global_step}")
         with write_errors(folder, Exception):  # the libraries that write it share no other base
             if self.record and self.args.should_save:
@@ -85,6 +84,13 @@ class HeadzooTrainer(Trainer):
             super()._save_checkpoint(model, trial)
             if self.args.should_save:
                 follow_umask(folder.glob("*.safetensors"))
+
+    def _save(self, output_dir: str | None = None, state_dict: dict[str, Any] | None = None) -> None:
+        """A checkpoint never travels, so it needs no copy of the model's code."""
+        if isinstance(self.model, HeadzooModel):
+            self.model.save_pretrained(output_dir, state_dict=state_dict, with_code=False)
+        else:
+            super()._save(output_dir, state_dict)
 
     def _finalize_training(self, *args: Any, **kwargs: Any) -> Any:
         for tracker in self.trackers:

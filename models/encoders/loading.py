@@ -16,15 +16,13 @@ from transformers import (
 )
 from transformers.utils import logging
 
-from ..batching import row_ends
+from ..saving.sharing import LOADING
 from .attention import FLAT_ATTENTION, SIZE_STEP, Packing, length_groups
+from .batching import row_ends
 
 # Each family here is tested against its stock padded run. Others, such as DeBERTa and MPNet, ignore a registered
 # attention function and would mix the sequences of a flat row without any error.
 PADDING_FREE_FAMILIES = ("albert", "bert", "distilbert", "electra", "modernbert", "roberta", "xlm-roberta")
-# For every `from_pretrained`. With kernels, a GPU would fetch code from the Hub and run it. A mapped file cannot be
-# deleted on Windows, and elsewhere the weights would change if the file did.
-LOADING: dict[str, Any] = {"use_kernels": False, "disable_mmap": True}
 
 
 def takes_flat_tokens(config: PreTrainedConfig) -> bool:
@@ -86,9 +84,10 @@ def encoder_layers(encoder: PreTrainedModel) -> nn.ModuleList:
 
 def freeze_lower_part(encoder: PreTrainedModel, layers: int) -> None:
     """Everything that runs before layer `layers + 1` stops learning, so the backward pass ends there."""
-    if layers > len(stack := encoder_layers(encoder)):
-        raise ValueError(f"the encoder has {len(stack)} layers that can be frozen one by one")
-    for part in (getattr(encoder, "embeddings", encoder.get_input_embeddings()), *list(stack)[:layers]):
+    for part in (
+        getattr(encoder, "embeddings", encoder.get_input_embeddings()),
+        *list(encoder_layers(encoder))[:layers],
+    ):
         part.requires_grad_(False)
 
 

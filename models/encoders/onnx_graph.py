@@ -1,15 +1,20 @@
 """Running an encoder that was exported to ONNX."""
 
+import shutil
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..batching import CPU_TOKEN_BUDGET, batches_by_length, row_ends
+from ..runtime.lengths import batches_by_length
 from ..saving.sharing import ONNX_FILE
+from .backends import ResultT, TorchBackend
+from .batching import CPU_TOKEN_BUDGET, row_ends
 
 # Padded tokens in one run of the graph, for each thread: few enough that the activations stay in a core's own cache.
 THREAD_TOKENS = 256
@@ -57,19 +62,29 @@ def _open(file: str, threads: int) -> Any:
         raise OSError(f"{ONNX_FILE} cannot be read: {error}") from error
 
 
-def map_on_threads(answer: Callable[[list[int]], Any], lengths: Sequence[int]) -> list[Any]:
-    """`answer` for each batch of rows. Given enough, each thread takes whole batches, and never waits for another."""
-    threads = torch.get_num_threads()
-    budget = min(max(sum(lengths) // (BATCHES_A_THREAD * threads), THREAD_TOKENS), CPU_TOKEN_BUDGET)
-    batches = list(batches_by_length(lengths, budget))
-    if threads == 1 or len(batches) < 2 * threads:
-        return list(map(answer, batches_by_length(lengths, CPU_TOKEN_BUDGET)))
-    pool = ThreadPoolExecutor(threads, initializer=_use_one_thread)
-    try:
-        return list(pool.map(answer, batches))
-    finally:
-        pool.shutdown(cancel_futures=True)
-        torch.set_num_threads(threads)  # the last number that was set is also the default of new threads
+class OnnxBackend(TorchBackend):
+    """For a model whose encoder is an `OnnxEncoder`."""
+
+    def token_states(self, real: Tensor, tokens: dict[str, Tensor]) -> Tensor:
+        return self.model.encoder(real, tokens)
+
+    def save(self, folder: Path) -> None:
+        with suppress(shutil.SameFileError):
+            shutil.copyfile(self.model.encoder.file, folder / ONNX_FILE)
+
+    def map_batches(self, answer: Callable[[list[int]], ResultT], lengths: Sequence[int]) -> list[ResultT]:
+        """Given enough batches, each thread takes whole ones, and never waits for another."""
+        threads, answer = torch.get_num_threads(), torch.inference_mode()(answer)
+        budget = min(max(sum(lengths) // (BATCHES_A_THREAD * threads), THREAD_TOKENS), CPU_TOKEN_BUDGET)
+        batches = list(batches_by_length(lengths, budget))
+        if threads == 1 or len(batches) < 2 * threads:
+            return list(map(answer, batches_by_length(lengths, CPU_TOKEN_BUDGET)))
+        pool = ThreadPoolExecutor(threads, initializer=_use_one_thread)
+        try:
+            return list(pool.map(answer, batches))
+        finally:
+            pool.shutdown(cancel_futures=True)
+            torch.set_num_threads(threads)  # the last number that was set is also the default of new threads
 
 
 def _use_one_thread() -> None:

@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor, nn
 
-from ..batching import CPU_TOKEN_BUDGET
+from .batching import CPU_TOKEN_BUDGET
 
 # Outside the modules, since a packed tensor can be neither saved nor copied: each one's checksum and packed weight.
 _kept: WeakKeyDictionary[nn.Module, tuple[tuple[int, int], Tensor]] = WeakKeyDictionary()
@@ -41,11 +41,14 @@ def fixed_weights(encoder: nn.Module, device: torch.device) -> Iterator[None]:
     """A promise that no weight changes inside, and that no gradient is wanted."""
     ops = torch.ops.mkldnn
     usable = device.type == "cpu" and hasattr(ops, "_linear_pointwise") and ops._is_mkldnn_bf16_supported()
-    for part in encoder.modules() if usable else ():
-        if type(part) is nn.Linear and part.in_features % 4 == 0:  # for the checksum, which reads 64 bits at a time
-            part.__class__ = PackedLinear
+    # The checksum reads 64 bits at a time.
+    linears = [part for part in encoder.modules() if usable and type(part) is nn.Linear and part.in_features % 4 == 0]
+    for part in linears:
+        part.__class__ = PackedLinear
     token = _checked.set(set() if usable else None)
     try:
         yield
     finally:
         _checked.reset(token)
+        for part in linears:
+            part.__class__ = nn.Linear

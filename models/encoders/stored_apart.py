@@ -17,7 +17,7 @@ def checksum(encoder: nn.Module) -> float:
     return sum(weight.detach().cpu().abs().sum(dtype=torch.float64).item() for weight in encoder.parameters())
 
 
-def load_detached(source: dict[str, Any], folder: Any, config: Any, hub: dict[str, Any]) -> nn.Module:
+def load_stored_apart(source: dict[str, Any], folder: Any, config: Any, hub: dict[str, Any]) -> nn.Module:
     """`source` is a config's `encoder_source`."""
     if source["kind"] == "onnx":
         return OnnxEncoder(config, str(cached_file(folder, ONNX_FILE, **hub)))

@@ -1,22 +1,14 @@
 """Cutting sequences of any length into overlapping windows that an encoder can read."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
-MAX_CHARACTERS = 2_000_000
-
-
-def check_length(text: str) -> str:
-    if len(text) > MAX_CHARACTERS:
-        raise ValueError(f"the text has {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}: split it")
-    return text
-
-
-def window_starts(length: int, size: int, overlap: int) -> range:
-    """The fewest windows that cover every token; at least one."""
-    return range(0, max(1, length - overlap), size - overlap)
+from ..runtime.lengths import window_starts
+from ..specs.base import WindowedSpec
 
 
 @dataclass
@@ -27,12 +19,13 @@ class Windows:
     columns: Tensor  # (windows, size): where in its row each token comes from
     real: Tensor  # (windows, size)
     central: Tensor  # (windows, size): each token of the text is True in one window, the one where it lies deepest
+    budget: int  # windows that the encoder may hold in memory at once
 
     @classmethod
-    def cut(cls, real: Tensor, size: int, overlap: int, specials: list[int]) -> "Windows":
-        """`real` is the batch's mask, and `size` counts the special tokens."""
-        before, after = specials
-        room, lengths = size - before - after, real.sum(1)
+    def cut(cls, real: Tensor, spec: WindowedSpec) -> "Windows":
+        """`real` is the batch's mask."""
+        before, after = spec.special_counts or [0, 0]
+        room, overlap, lengths = spec.window_room, spec.window_overlap or 0, real.sum(1)
         texts = (lengths - before - after).clamp(min=0)
         plan = [(row, start) for row, text in enumerate(texts.tolist()) for start in window_starts(text, room, overlap)]
         rows, start = lengths.new_tensor(plan).split(1, dim=1)  # each is (windows, 1)
@@ -45,8 +38,22 @@ class Windows:
         columns = (~real).argsort(dim=1, stable=True)[rows, ranks * inside]
         is_last = start + held == texts[rows]
         low, high = (start > 0) * (overlap // 2), torch.where(is_last, held, room - overlap + overlap // 2)
-        return cls(rows[:, 0], columns, inside, (low <= place) & (place < high))
+        budget = spec.window_budget * spec.token_limit // max(1, columns.shape[1])
+        return cls(rows[:, 0], columns, inside, (low <= place) & (place < high), budget)
 
     def take(self, values: Tensor, fill: int) -> Tensor:
         """(rows, tokens) -> (windows, size)"""
         return values[self.rows[:, None], self.columns].masked_fill(~self.real, fill)
+
+    def map(self, encode: Callable[[Tensor, Tensor], Tensor], input_ids: Tensor, pad_token_id: int) -> Tensor:
+        """`encode(ids, mask)` on a budget of windows at a time, joined.
+
+        In training only the last lot keeps its activations, since the backward pass starts there. The others are
+        computed again when it reaches them, so gradients are exact.
+        """
+        ids = self.take(input_ids, pad_token_id)
+        sizes = [(len(ids) - 1) % self.budget + 1] + [self.budget] * ((len(ids) - 1) // self.budget)
+        *earlier, last = zip(ids.split(sizes), self.real.split(sizes), strict=True)
+        if torch.is_grad_enabled():
+            return torch.cat([*(checkpoint(encode, *lot, use_reentrant=False) for lot in earlier), encode(*last)])
+        return torch.cat([encode(*lot) for lot in (*earlier, last)])

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel, PreTrainedConfig, PreTrainedModel
 from transformers.modeling_outputs import BaseModelOutput
 
-from ..batching import real_tokens
+from .batching import real_tokens
 
 
 class WordGruConfig(PreTrainedConfig):

@@ -3,9 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from ..batching import IGNORED_LABEL
-
-REGRESSION_LOSSES = ("mse", "smooth_l1", "masked_mse", "masked_smooth_l1")
+from ..runtime.lengths import IGNORED_LABEL
 
 
 def label_shares(labels: Tensor, classes: Tensor) -> Tensor:

@@ -8,7 +8,6 @@ from torch.nn.functional import normalize
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from transformers import initialization
 
-from ..batching import row_ends
 from .base import Head
 from .losses import cross_entropy
 from .taxonomy import STOP, Taxonomy
@@ -46,7 +45,7 @@ WINDOW_POOLINGS = {"best": _best, "mean": _mean}
 
 
 class NameHead(Head):
-    """Features are (rows, windows, width), with zeros after a row's last window. Logits are (rows, paths).
+    """Features are (rows, windows, width). Logits are (rows, paths).
 
     With `whole_paths`, each path has a vector made from those of its nodes, and one softmax covers all paths. Without,
     each fork takes a softmax over its children and its stop. A node that has training rows learns an offset to its
@@ -104,9 +103,7 @@ class NameHead(Head):
     def adapt(self, features: Tensor) -> None:
         self.center.copy_(normalize(features).mean(0))
 
-    def score(self, features: Tensor, labels: Tensor | None) -> tuple[Tensor, Tensor | None]:
-        real = features.ne(0).any(-1)
-        real[:, 0] = True
+    def score_sequences(self, features: Tensor, real: Tensor, labels: Tensor | None) -> tuple[Tensor, Tensor | None]:
         states = self._read(features, real)
         named, offsets = NAME_SCALE * self.name_weight * self.names, OFFSET_SCALE * self.trained * self.offsets
         offsets_of_stops, bias = OFFSET_SCALE * self.stops * self.stop_vector, STOP_SCALE * self.stop_bias * self.stops
@@ -141,7 +138,7 @@ class NameHead(Head):
         # Not to unit length each: a window that says nothing unusual should stay short.
         spread = (1 - self.center.square().sum()).clamp(min=1e-6).sqrt()
         windows = self.dropout((normalize(features, dim=-1) - self.center) / spread)
-        lengths = row_ends(real).cpu()
+        lengths = real.sum(1).cpu()
         packed = pack_padded_sequence(windows * windows.shape[-1] ** 0.5, lengths, True, enforce_sorted=False)
         around = pad_packed_sequence(self.lstm(packed)[0], batch_first=True, total_length=real.shape[1])[0]
         context = CONTEXT_SCALE * around @ self.context

@@ -19,7 +19,6 @@ FIXED_POOLINGS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "last": lambda states, real: _state_at(states, real, real[..., 0].cumsum(1).argmax(1)),
     "max": lambda states, real: states.masked_fill(~real, -torch.inf).amax(1).masked_fill(~real.any(1), 0),
 }
-POOLINGS = (*FIXED_POOLINGS, "attention", "context")
 
 
 class Pooling(AlwaysFp32):

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from transformers import initialization
 
-from ..batching import IGNORED_LABEL
+from ..runtime.lengths import IGNORED_LABEL
 from ..runtime.names import LabelPath
 
 STOP = ""  # no label has an empty name

@@ -1,1 +1,1 @@
-"""Texts, words, names and tags, in plain Python."""
+"""From inputs to tokens, and from logits to predictions, in NumPy. Nothing here imports torch or transformers."""

@@ -2,12 +2,12 @@
 
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any
-
-from transformers import PreTrainedTokenizerBase
+from typing import Any, TypeAlias
 
 from .sentences import Span
 from .words import word_spans
+
+Tokenizer: TypeAlias = Any  # one of transformers', which this folder does not import
 
 
 class Tokens(dict[str, list[Any]]):
@@ -15,23 +15,30 @@ class Tokens(dict[str, list[Any]]):
 
     truncated_rows: Collection[int] = ()
 
+    @property
+    def row_count(self) -> int:
+        return len(next(iter(self.values())))
+
+    def select(self, rows: Collection[int]) -> "Tokens":
+        return Tokens({name: [values[row] for row in rows] for name, values in self.items()})
+
 
 def composed(texts: Iterable[str], prefix: str = "") -> list[str]:
     """Some tokenizers read a letter and its separate accent, as macOS stores them, as two things."""
     return [unicodedata.normalize("NFC", prefix + text) for text in texts]
 
 
-def token_count(tokenizer: PreTrainedTokenizerBase, text: str) -> int:
+def token_count(tokenizer: Tokenizer, text: str) -> int:
     return len(tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
 
 
-def special_counts(tokenizer: PreTrainedTokenizerBase, prefix: str = "") -> list[int]:
+def special_counts(tokenizer: Tokenizer, prefix: str = "") -> list[int]:
     """How many tokens come before a text, those of the prefix included, and how many after it."""
     special = tokenizer("a", return_special_tokens_mask=True)["special_tokens_mask"]
     return [special.index(0) + token_count(tokenizer, prefix.rstrip()), special[::-1].index(0)]
 
 
-def token_spans(tokenizer: PreTrainedTokenizerBase, text: str) -> tuple[list[int], list[Span]]:
+def token_spans(tokenizer: Tokenizer, text: str) -> tuple[list[int], list[Span]]:
     """The text's tokens, and where each lies. Where the tokenizer cannot tell, a token gets its whole word's place."""
     if tokenizer.is_fast:
         tokens = tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
@@ -46,7 +53,7 @@ def token_spans(tokenizer: PreTrainedTokenizerBase, text: str) -> tuple[list[int
 
 
 def tokenize_texts(
-    tokenizer: PreTrainedTokenizerBase, texts: Sequence[str], limit: int | None, ending_share: float, prefix: str
+    tokenizer: Tokenizer, texts: Sequence[str], limit: int | None, ending_share: float, prefix: str
 ) -> Tokens:
     """A text past the limit loses its end or, if `ending_share` of the tokens are to come from there, its middle."""
     columns = Tokens(tokenizer(composed(texts, prefix), verbose=False))
@@ -66,7 +73,7 @@ def tokenize_texts(
 
 
 def tokenize_pairs(
-    tokenizer: PreTrainedTokenizerBase, pairs: Sequence[Sequence[str]], limit: int, near_join: bool, prefix: str = ""
+    tokenizer: Tokenizer, pairs: Sequence[Sequence[str]], limit: int, near_join: bool, prefix: str = ""
 ) -> Tokens:
     """The longer text is cut first. Each keeps its start or, with `near_join`, the first keeps its end."""
     firsts = composed((first for first, _ in pairs), prefix)
@@ -88,7 +95,7 @@ def tokenize_pairs(
     return columns
 
 
-def tokenize_words(tokenizer: PreTrainedTokenizerBase, rows: Sequence[Sequence[str]]) -> tuple[Tokens, list[Any]]:
+def tokenize_words(tokenizer: Tokenizer, rows: Sequence[Sequence[str]]) -> tuple[Tokens, list[Any]]:
     """The tokens of rows of words; and for each token of each row, its word's number, or None for a special one."""
     options: dict[str, Any] = {"is_split_into_words": True, "return_token_type_ids": False, "verbose": False}
     if tokenizer.is_fast:

@@ -5,13 +5,12 @@ from typing import Any
 
 from huggingface_hub import EvalResult, ModelCardData
 
-from ..config import MIN_WORD_ROWS
+from ..specs.base import CAVEATS, MIN_WORD_ROWS, ModelSpec
 
 UNKNOWN_ID = "FOLDER_OR_HUB_ID"
 TAG = "headzoo"
 SHOWN_LABELS = 100
 SHOWN_SCORES = 12
-CAVEATS = ("overlap_rows", "unknown_label_rows", "unscored_old_labels")  # shown wherever the scores are
 TEMPLATE = """\
 ---
 {metadata}
@@ -69,20 +68,19 @@ RARE_WORDS = (
 RARE_WORDS_OF_FORMAT_1 = "Its weights can show the words of a single row, and that row's label."
 
 
-def model_card(model: Any) -> str:
-    config, labels = model.config, model.label_names()
-    facts = config.card or {}
+def model_card(config: ModelSpec) -> str:
+    labels, facts = config.label_names(), config.card or {}
     scores = {split: _shown_scores(values) for split, values in facts.get("scores", {}).items()}
     title, data = config.model_type, facts.get("dataset")
     results = [
-        EvalResult(model.hub_task, data or "unpublished", data or "Unpublished", name, value, dataset_split=split)
+        EvalResult(config.hub_task, data or "unpublished", data or "Unpublished", name, value, dataset_split=split)
         for split, values in scores.items()
         for name, value in values.items()
     ]
     metadata = ModelCardData(
         model_name=title,
         library_name="transformers",
-        pipeline_tag=model.hub_task,
+        pipeline_tag=config.hub_task,
         tags=[TAG, title],
         eval_results=results or None,
         datasets=data and [data],
@@ -97,10 +95,10 @@ def model_card(model: Any) -> str:
     return TEMPLATE.format(
         metadata=metadata.to_yaml(),
         title=title,
-        summary=model.summary,
+        summary=config.summary,
         base=f", from {_text(facts['base_model'])}" if facts.get("base_model") else "",
         model_id=UNKNOWN_ID,
-        example=model.example,
+        example=config.example,
         needs=" and ".join(filter(None, ["torch", "transformers", source.get("needs")])),
         labels="\n".join(f"- {_text(label)}" for label in labels[:SHOWN_LABELS]) + more,
         rare_words=RARE_WORDS_OF_FORMAT_1 if has_rare_words(config) else RARE_WORDS,
@@ -109,7 +107,7 @@ def model_card(model: Any) -> str:
     )
 
 
-def has_rare_words(config: Any) -> bool:
+def has_rare_words(config: ModelSpec) -> bool:
     """Whether the model, or one that it went on from, is of format 1, which fitted weights for the rarest words too."""
     return config.format_version == 1 or (config.card or {}).get("has_rare_words", False)
 

@@ -20,6 +20,9 @@ PREFIX = "modeling_headzoo_"  # so that the copies replace no file of the user's
 # The folder of the models' code. In a saved copy, this file lies directly in it.
 PACKAGE = Path(__file__).parents[0 if Path(__file__).name.startswith(PREFIX) else 1]
 RELATIVE_IMPORT = re.compile(r"(?m)^( *from )(\.+)(\w[\w.]*)")
+# For every `from_pretrained`. With kernels, a GPU would fetch code from the Hub and run it. A mapped file cannot be
+# deleted on Windows, and elsewhere the weights would change if the file did.
+LOADING: dict[str, Any] = {"use_kernels": False, "disable_mmap": True}
 ONNX_FILE = "model.onnx"
 ADAPTER_FOLDER = "adapter"
 # With its `vocabulary_files`, all that a model is made of. Nothing else of a folder is uploaded, or replaced.

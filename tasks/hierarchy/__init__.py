@@ -1,16 +1,19 @@
 """Hierarchical classification: each text has a path, or several, in a tree of labels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
-from headzoo.models.hierarchy import HierarchyModel
-from headzoo.tasks.hierarchy.base import Paths, PathTask
-from headzoo.tasks.hierarchy.paths import PathColumns
+from headzoo.models.runtime.predictor import RankOptions
+from headzoo.models.specs.paths import HierarchySpec
+from headzoo.tasks.base import Printer, Task
+from headzoo.tasks.hierarchy.labels import PathLabels
+from headzoo.tasks.hierarchy.reader import PathReader
+from headzoo.tasks.hierarchy.scorer import PathScorer
 
 
-class HierarchyTask(PathTask):
-    name = "hierarchy"
-    model_class = HierarchyModel
+class PathPrinter(Printer):
+    def cells(self, prediction: Mapping[str, Any]) -> Mapping[str, Any]:
+        return {**prediction, "path": " > ".join(prediction["path"])}
 
-    def label_space(self, targets: Sequence[Paths], columns: PathColumns) -> dict[str, Any]:
-        return {"paths": self.read_labels(targets, columns)[0]}
+
+HIERARCHY = Task("hierarchy", HierarchySpec, PathReader(), PathLabels(), PathScorer(), RankOptions, PathPrinter)

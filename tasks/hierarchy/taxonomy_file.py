@@ -14,7 +14,7 @@ from headzoo.data.spreadsheets import Layout, read_delimited
 from headzoo.data.tables import MAX_JSON_ARRAY, TABLE_TYPES, Table, open_table
 from headzoo.errors import UserError
 from headzoo.models.runtime.names import LabelPath, name_key
-from headzoo.tasks.hierarchy.paths import MAX_DEPTH, PathColumns, names_level_columns, path_columns, read_path
+from headzoo.tasks.hierarchy.reader import MAX_DEPTH, PathColumns, names_level_columns, path_columns, read_path
 
 MAX_LABELS = 200_000
 BULLET = re.compile(r"[-*•]\s+")

@@ -8,7 +8,7 @@ from pathlib import Path
 from headzoo.data.files import file_type, read_lines, read_text
 from headzoo.data.tables import Row, Table
 from headzoo.errors import UserError
-from headzoo.tasks.ner.labels import TAG, read_tag
+from headzoo.tasks.ner.annotations import TAG, read_tag
 
 DOCUMENT_START = "-DOCSTART-"
 DOCUMENT = "document_number"

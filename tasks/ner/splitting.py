@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from headzoo.models.families.entities import joined_spans
+from headzoo.models.runtime.entities import joined_spans
 from headzoo.models.runtime.words import sentence_starts, word_spans
 from headzoo.tasks.privacy import common_items
 
@@ -14,7 +14,7 @@ MOST_KEPT = 300
 
 
 def learn_splitting(rows: Sequence[Sequence[str]]) -> dict[str, Any]:
-    """The fields of an `EntityConfig` that say how."""
+    """The fields of an `EntitySpec` that say how."""
     counts = Counter(word for words in rows for word in words)
     pieces = {word: [word[a:b] for a, b in word_spans(word)] for word in counts if " " not in word}
     joined: Counter[str] = Counter()

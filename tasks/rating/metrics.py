@@ -8,7 +8,7 @@ import datasets
 import numpy as np
 
 from headzoo.tasks.metrics import Counts, LocalMetric
-from headzoo.tasks.rating.scale import MAX_LEVELS, nearest_levels
+from headzoo.tasks.rating.labels import MAX_LEVELS, nearest_levels
 
 
 class RatingScores(LocalMetric):

@@ -10,7 +10,7 @@ from transformers import AutoModel
 
 import headzoo
 from headzoo.cli import main
-from headzoo.settings.recipes import BUNDLED
+from headzoo.hub_configs import BUNDLED
 from headzoo.tasks import TASKS
 
 TEST_FILE = TASKS["hierarchy"].sample_file("test")

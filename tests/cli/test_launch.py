@@ -10,10 +10,11 @@ from pathlib import Path
 import pytest
 from tiny import ROOT, close_to, run_process
 
-from headzoo.process import usable_cores
+from headzoo.devices import usable_cores
 from headzoo.tasks import TASKS
 
 ACCELERATE = Path(sys.executable).with_name("accelerate")
+CONFIGURED = "import headzoo.cli.process as p; p.configure_process(); import torch, transformers, headzoo.devices"
 
 
 def test_accelerate_launch_trains_and_prints_one_json_object(encoder, tmp_path):
@@ -24,7 +25,7 @@ def test_accelerate_launch_trains_and_prints_one_json_object(encoder, tmp_path):
 
 @pytest.mark.parametrize(("variables", "threads"), [({}, usable_cores()), ({"OMP_NUM_THREADS": "1"}, 1)])
 def test_the_launcher_leaves_every_core_in_use_unless_asked(variables, threads, tmp_path):
-    script = "import torch, headzoo.process as p; p.configure_process(); print(torch.get_num_threads())"
+    script = f"{CONFIGURED}; print(torch.get_num_threads())"
     (tmp_path / "threads.py").write_text(script)
     assert int(run_process(ACCELERATE, "launch", "threads.py", cwd=tmp_path, **variables)) == threads
 
@@ -54,17 +55,15 @@ def test_the_wheel_trains_outside_the_checkout(encoder, tmp_path):
 
 def test_threads_stay_within_a_containers_quota(tmp_path):
     """joblib reads this variable as it does the quota."""
-    script = (
-        "import torch, headzoo.process as p; p.configure_process(); print(torch.get_num_threads(), p.usable_cores())"
-    )
+    script = f"{CONFIGURED}; print(torch.get_num_threads(), headzoo.devices.usable_cores())"
     assert run_process(sys.executable, "-c", script, cwd=tmp_path, LOKY_MAX_CPU_COUNT="1").split() == ["1", "1"]
 
 
 SEVERAL_COMMANDS = """
-import json, os, sys, torch, headzoo.cli, headzoo.models.base as base
+import json, os, sys, torch, headzoo.cli, headzoo.models.encoders.backends as backends
 torch.distributed.destroy_process_group = lambda *_: None  # so that one start serves all the commands
-counts, predict = [], base.HeadzooModel.predict_chunk
-base.HeadzooModel.predict_chunk = lambda model, rows, **more: counts.append(len(rows)) or predict(model, rows, **more)
+counts, logits = [], backends.TorchBackend.logits
+backends.TorchBackend.logits = lambda backend, tokens: counts.append(tokens.row_count) or logits(backend, tokens)
 outcomes = []
 for words in json.loads(sys.argv[1]):
     counts.clear()

@@ -5,12 +5,12 @@ import random
 import shutil
 
 import pytest
-from test_hansard import DAY
+from tiny import DAY
 
 from headzoo import UserError
 from headzoo.splits.rows import read_labelled
 from headzoo.tasks import TASKS
-from headzoo.tasks.hierarchy.paths import PathColumns, read_paths
+from headzoo.tasks.hierarchy.reader import PathColumns, read_paths
 
 NAMES = ["A", "b c", "007", "NA", "é", "汉", "R&D", "a/b", "it's", '5"', "[x"]
 MARKS = [b"", b"\n", b"\t", b" ", b'"', b"'", b",", b"[", b"]", b"{", b"<", b">", b"&", b"\0", b"\xff", b"\\", b"1"]
@@ -46,8 +46,8 @@ def test_a_damaged_file_is_read_or_refused_by_name(name, tmp_path):
     for seed in range(150):
         (file := tmp_path / f"{seed}{name}").write_bytes(damaged(content, seed))
         try:
-            columns = TASKS[task].columns_class()
-            assert len(read_labelled(TASKS[task], TASKS[task].open(file, "", columns), columns))
+            columns = TASKS[task].reader.columns_class()
+            assert len(read_labelled(TASKS[task].reader, TASKS[task].reader.open(file, "", columns), columns))
         except UserError as error:
             refused += 1
             assert file.name in str(error)

@@ -3,7 +3,6 @@
 import gzip
 import json
 import logging
-from types import SimpleNamespace
 
 import datasets
 import pandas as pd
@@ -12,11 +11,11 @@ import pytest
 from headzoo import UserError
 from headzoo.data.tables import open_table
 from headzoo.models.runtime.names import distinct_paths
-from headzoo.settings.options import make_settings
+from headzoo.settings.run_settings import make_settings
 from headzoo.splits.loading import load_splits
 from headzoo.splits.rows import read_labelled
 from headzoo.tasks import TASKS
-from headzoo.tasks.hierarchy.paths import PathColumns
+from headzoo.tasks.hierarchy.reader import PathColumns
 
 TASK = TASKS["hierarchy"]
 TEXTS = ['"Quoted" at the start, 12" long', "NA", "naïve 汉字 😀", "2024-01-02"]
@@ -28,7 +27,7 @@ LISTS = pd.DataFrame({"text": TEXTS, "label": PATHS})
 
 
 def read(source, **columns):
-    rows = read_labelled(TASK, open_table(source, "data"), PathColumns(**columns))
+    rows = read_labelled(TASK.reader, open_table(source, "data"), PathColumns(**columns))
     return rows["input"][:], [path for [path] in rows["target"][:]]
 
 
@@ -143,9 +142,8 @@ def test_a_json_key_may_first_appear_late(tmp_path):
 
 
 def test_an_empty_text_is_still_an_input(tmp_path):
-    echo = SimpleNamespace(iter_predictions=list)
     file = written(tmp_path, "a.csv", "text\na\n\nb\n")
-    assert list(TASK.predict_files(echo, [file], PathColumns(), [])) == ["a", "", "b"]
+    assert [text for text, _ in TASK.reader.read_inputs([file], PathColumns(), [])] == ["a", "", "b"]
 
 
 def test_rows_without_a_label_are_reported(tmp_path, caplog, monkeypatch):

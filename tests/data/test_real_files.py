@@ -31,9 +31,10 @@ EXPECTED = [(text, [[name for name in path if name]]) for text, *path in ROWS]
 
 def read(source, task="hierarchy", **options):
     task = TASKS[task]
-    columns = task.columns_class(**options)
+    columns = task.reader.columns_class(**options)
     return [
-        (row["input"], row["target"]) for row in read_labelled(task, task.open_all(source, "data", columns), columns)
+        (row["input"], row["target"])
+        for row in read_labelled(task.reader, task.reader.open_all(source, "data", columns), columns)
     ]
 
 

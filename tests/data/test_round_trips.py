@@ -44,9 +44,9 @@ def test_split_keeps_labels_and_spans(command, tmp_path):
         flags = {"train_file": file, "label_columns": column, "validation_fraction": 0, "output_dir": tmp_path / name}
         assert command("split", name, **flags)[1] == [{"train": len(rows)}]
         task = TASKS[name]
-        columns = task.columns_class(["text"], [column])
-        tables = (task.open(each, "rows", columns) for each in (file, tmp_path / name / "train.csv"))
-        before, after = ([task.read_target(row, columns) for _, row in table.rows] for table in tables)
+        columns = task.reader.columns_class(["text"], [column])
+        tables = (task.reader.open(each, "rows", columns) for each in (file, tmp_path / name / "train.csv"))
+        before, after = ([task.reader.read_target(row, columns) for _, row in table.rows] for table in tables)
         assert after == before
 
 

@@ -9,7 +9,7 @@ import pytest
 from tiny import sample_frame
 
 import headzoo
-from headzoo.settings.options import make_settings
+from headzoo.settings.run_settings import make_settings
 from headzoo.splits.loading import load_splits
 from headzoo.splits.sampling import MajoritySampler, hold_out_groups
 from headzoo.tasks import TASKS

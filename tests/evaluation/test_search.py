@@ -5,7 +5,7 @@ import random
 
 import optuna
 import pytest
-from tiny import tiny_model
+from tiny import sample_frame, tiny_model
 from transformers import TrainingArguments
 
 import headzoo
@@ -35,9 +35,9 @@ def test_compare_scores_variants_as_train_does_beside_two_baselines(task, quick,
     folder = quick.pop("output_dir")
     flags = quick if TASKS[task].has_encoder else {}
     status, rows, err = command("compare", task, vary=VARY[task], **flags)
-    (name, values), metric = VARY[task].split("="), TASKS[task].main_metric
+    (name, values), metric = VARY[task].split("="), TASKS[task].scorer.main_metric
     assert status == 0 and len(rows) == 4 and f"95% of {metric}" in err
-    assert TASKS[task].merit(rows[1]) > TASKS[task].merit(rows[0])
+    assert TASKS[task].scorer.merit(rows[1]) > TASKS[task].scorer.merit(rows[0])
     assert all(row["interval"][0] <= row[metric] <= row["interval"][1] for row in rows) and rows[3]["megabytes"] > 0
     [trained] = command("train", task, output_dir=folder, **flags | {name: values.split(",")[1]})[1]
     assert rows[3][metric] == pytest.approx(trained["test"][metric])
@@ -59,8 +59,8 @@ def test_a_sweep_reuses_vectors_resumes_skips_the_test_file_and_writes_the_best(
         "optim": "sgd",
     }
     words = ["sweep", "rating", "--vary", "head_learning_rate=0.001..0.1", "momentum=0,0.9"]
-    encoded, encode, fit = [], features.encode_rows, sweep.fit_model
-    monkeypatch.setattr(features, "encode_rows", lambda *given: encoded.append(given[2]) or encode(*given))
+    encoded, encode, fit = [], features.in_shares, sweep.fit_model
+    monkeypatch.setattr(features, "in_shares", lambda *given: encoded.append(given[1].row_count) or encode(*given))
 
     def cut_off(*given):
         if len(trials(quick["output_dir"])) == 4:
@@ -68,7 +68,7 @@ def test_a_sweep_reuses_vectors_resumes_skips_the_test_file_and_writes_the_best(
         return fit(*given)
 
     monkeypatch.setattr(sweep, "fit_model", cut_off)
-    assert command(*words, search="grid", **flags)[0] == 130 and encoded == ["training", "validation"]
+    assert command(*words, search="grid", **flags)[0] == 130 and sum(encoded) == len(sample_frame("rating"))
     [result] = command(*words, search="grid", **flags)[1]
     done = [trial for trial in trials(quick["output_dir"]) if trial.state.name == "COMPLETE"]
     points = sorted(tuple(trial.user_attrs["point"].values()) for trial in done)

@@ -2,6 +2,7 @@
 
 import re
 from html.parser import HTMLParser
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from transformers import AutoModel
 
 import headzoo
 from headzoo.evaluation.report import report_page
-from headzoo.evaluation.scoring import BINS, Findings
+from headzoo.evaluation.scorecard import BINS, Scorecard
 from headzoo.splits.rows import read_labelled
 from headzoo.tasks import TASKS
 from headzoo.tasks.fitting import fit_temperature
@@ -36,22 +37,25 @@ class Page(HTMLParser):
 
 def judged(model, true, given, scores):
     rows = [{"input": f"text {n}", "target": [path], "row": n} for n, path in enumerate(true)]
-    return Findings(model, rows, [{"path": path, "score": score} for path, score in zip(given, scores, strict=True)])
+    return Scorecard(
+        model.config, rows, [{"path": path, "score": score} for path, score in zip(given, scores, strict=True)]
+    )
 
 
 def test_the_temperature_undoes_overconfidence():
     torch.manual_seed(0)
-    logits = 2 * torch.randn(5000, 6)
+    logits = 2 * torch.randn(5000, 6).double()
     right = logits.softmax(1).multinomial(1)[:, 0] == logits.argmax(1)
-    assert fit_temperature(lambda heat: ((3 * logits / heat).softmax(1).amax(1), right)) == pytest.approx(3, rel=0.06)
+    found = fit_temperature(lambda heat: ((3 * logits / heat).softmax(1).amax(1).numpy(), right.numpy()))
+    assert found == pytest.approx(3, rel=0.06)
 
 
 def test_calibration_error_equals_scikit_learns_curve(encoder):
     chance = np.random.default_rng(0)
     scores, right = chance.random(300), chance.random(300) < 0.6
-    findings = judged(tiny_model(encoder), [["a"]] * 300, [["A" if each else "b"] for each in right], scores.tolist())
+    scorecard = judged(tiny_model(encoder), [["a"]] * 300, [["A" if each else "b"] for each in right], scores.tolist())
     shares, means = calibration_curve(right, scores, n_bins=BINS)
-    assert findings.scores["ece"] == pytest.approx(
+    assert scorecard.scores["ece"] == pytest.approx(
         np.average(abs(shares - means), weights=np.histogram(scores, BINS, (0, 1))[0])
     )
 
@@ -66,13 +70,13 @@ def test_the_stored_temperature_is_the_best_on_the_validation_rows(task, quick):
     options = options if TASKS[task].has_encoder else {"output_dir": quick["output_dir"]}
     headzoo.train(task, TASKS[task].sample_file("train"), held, **options)
     model = AutoModel.from_pretrained(quick["output_dir"])
-    stored, columns = model.config.temperature, TASKS[task].columns_class()
-    rows = read_labelled(TASKS[task], TASKS[task].open(held, "held", columns), columns)
+    stored, columns = model.config.temperature, TASKS[task].reader.columns_class()
+    rows = read_labelled(TASKS[task].reader, TASKS[task].reader.open(held, "held", columns), columns)
 
     def cost(temperature):
         model.config.temperature = temperature
         pairs = zip(model.predict(rows["input"][:]), rows["target"][:], strict=True)
-        answers = [each for pair in pairs for each in TASKS[task].verdicts(model.config, *pair) if each.given]
+        answers = [each for pair in pairs for each in TASKS[task].scorer.verdicts(model.config, *pair) if each.given]
         chances = [each.score if each.right else 1 - each.score for each in answers]
         return -np.log(np.maximum(chances, 1e-6)).sum() + 2 * np.log(temperature) ** 2
 
@@ -114,7 +118,8 @@ def test_abstention_scores_by_hand(encoder):
     best = {"best": {"path": ["a", "x"], "score": 0.5}, "score": 0.95}
     given = [best | {"path": path, "unsure": not path} for path in (["a"], ["a", "x"], [], ["a"])]
     rows = [{"input": "", "target": [path], "row": 0} for path in (["a", "y"], ["a", "x"], ["b"], ["b"])]
-    scores = Findings(tiny_model(encoder), rows, given, min_precision=0.9).scores
+    predictor = SimpleNamespace(spec=tiny_model(encoder).config, iter_predictions=lambda *_, **__: given)
+    scores = Scorecard.of(predictor, rows, min_precision=0.9).scores
     assert [scores[name] for name in ("coverage", "sure_precision", "mean_depth", "path_accuracy")] == [
         3 / 4,
         2 / 3,

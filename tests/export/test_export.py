@@ -81,7 +81,7 @@ def test_distilling_brings_fewer_layers_nearer_and_leaves_the_head(task, folders
     model.encoder = distilling._fewer_layers(model.encoder, 1)
     untrained = (model.embed(inputs_of(task)) - source.embed(inputs_of(task))).norm()
     model.encoder = source.encoder
-    distilling.distill(model, [*inputs_of(task), *inputs_of(task)[:1] * 3], 1, 40)
+    model = distilling.distill(model, [*inputs_of(task), *inputs_of(task)[:1] * 3], 1, 40)
     assert (model.embed(inputs_of(task)) - source.embed(inputs_of(task))).norm() < untrained / 2
     assert (len(encoder_layers(model.encoder)), len(encoder_layers(source.encoder))) == (1, 2)
     assert all(map(torch.equal, model.head.parameters(), source.head.parameters()))

@@ -49,7 +49,7 @@ def test_a_pushed_model_is_private_holds_nothing_local_and_loads_back(task, fold
     assert pipeline(model=f"me/{task}")(inputs_of(task)) == expected
     card = ModelCard(files["README.md"].decode()).data
     scores = {result.metric_type: result.metric_value for result in card.eval_results}
-    metric = TASKS[task].main_metric
+    metric = TASKS[task].scorer.main_metric
     assert scores[metric] == json.loads((folder / "metrics.json").read_text())["validation"][metric]
 
 
@@ -119,7 +119,7 @@ def test_a_folder_saved_without_code_is_pushed_with_it(hub, command):
 def test_labels_stay_text_in_the_card(folders):
     model = AutoModel.from_pretrained(folders["pair"])
     model.config.classes = ["<img src=x onerror=alert(1)>", "[a](http://b) | `c`\n# d"]
-    labels = model_card(model).partition("## Labels")[2].partition("## Scores")[0].strip()
+    labels = model_card(model.config).partition("## Labels")[2].partition("## Scores")[0].strip()
     assert len(labels.splitlines()) == 2 and not set(labels) & set("<>[]`|:")
 
 

@@ -8,11 +8,11 @@ import torch
 from seqeval.metrics import classification_report
 from seqeval.metrics.sequence_labeling import get_entities
 
-from headzoo.models.families.entities import EntityConfig
 from headzoo.models.heads.crf import Crf
-from headzoo.models.runtime.tags import run_tags, tag_names, tag_runs
+from headzoo.models.runtime.tags import best_runs, run_tags, tag_names, tag_runs
+from headzoo.models.specs.entities import EntitySpec
 from headzoo.tasks import TASKS
-from headzoo.tasks.ner.labels import tagged_entities
+from headzoo.tasks.ner.annotations import tagged_entities
 
 TYPES = ["A", "B"]
 TAGS = tag_names(TYPES)
@@ -24,13 +24,18 @@ def new_crf(**options):
     return crf
 
 
+def decode(crf, rows):
+    log_chances = [row.detach().double().log_softmax(1).numpy() for row in rows]
+    return best_runs(log_chances, crf.moves().detach().double().numpy(), TAGS)
+
+
 def every_sequence(crf, logits):
     """The log probability of each sequence that the CRF may give."""
-    scores = {}
+    scores, chained = {}, crf.transitions is not None
     for numbers in itertools.product(range(len(TAGS)), repeat=len(logits)):
         names = [TAGS[number] for number in numbers]
-        if not crf.chained or run_tags(tag_runs(names), len(names), bioes=True) == names:
-            moves = sum(crf.transitions[a, b] for a, b in itertools.pairwise([0, *numbers, 0])) if crf.chained else 0
+        if not chained or run_tags(tag_runs(names), len(names), bioes=True) == names:
+            moves = sum(crf.transitions[a, b] for a, b in itertools.pairwise([0, *numbers, 0])) if chained else 0
             scores[numbers] = sum(logits[place, number] for place, number in enumerate(numbers)) + moves
     return dict(zip(scores, torch.stack(list(scores.values())).log_softmax(0), strict=True))
 
@@ -43,9 +48,10 @@ def test_loss_gradient_best_sequence_and_scores_equal_brute_force(seed, chained)
     if chained:
         torch.nn.init.normal_(crf.transitions)
     leaf = (2 * torch.randn(len(lengths), 3, len(TAGS))).requires_grad_()
-    logits = leaf.masked_fill((torch.arange(3) >= torch.tensor(lengths)[:, None])[..., None], -100)
+    real = torch.arange(3) < torch.tensor(lengths)[:, None]
+    found = decode(crf, [own[:length] for own, length in zip(leaf, lengths, strict=True)])
     labels, expected = torch.full((len(lengths), 3), -100), 0
-    for row, (length, runs) in enumerate(zip(lengths, crf.decode(logits), strict=True)):
+    for row, (length, runs) in enumerate(zip(lengths, found, strict=True)):
         if not length:
             assert runs == []
             continue
@@ -57,7 +63,7 @@ def test_loss_gradient_best_sequence_and_scores_equal_brute_force(seed, chained)
             assert score == pytest.approx(sum(alike), abs=1e-5)
         labels[row, :length] = torch.tensor(true)
         expected = expected - chances[true] / len(lengths)
-    loss, leaves = crf.loss(logits, labels), [leaf, *crf.parameters()]
+    loss, leaves = crf.loss(leaf, real, labels), [leaf, *crf.parameters()]
     torch.testing.assert_close(loss, expected)
     torch.testing.assert_close(torch.autograd.grad(loss, leaves), torch.autograd.grad(expected, leaves))
 
@@ -65,7 +71,7 @@ def test_loss_gradient_best_sequence_and_scores_equal_brute_force(seed, chained)
 def test_the_sequence_is_valid_however_sure_the_logits_are_of_a_wrong_one():
     logits = torch.zeros(1, 3000, len(TAGS))
     logits[0, :, TAGS.index("I-A")] = 80
-    [[(first, stop, kind, score)]] = new_crf().decode(logits)
+    [[(first, stop, kind, score)]] = decode(new_crf(), logits)
     assert (first, stop, kind) == (0, 3000, "A") and score == pytest.approx(1)
 
 
@@ -82,8 +88,8 @@ def test_entities_and_their_scores_equal_seqevals(seed):
     def entities(tags):
         return tagged_entities(["w"] * len(tags), tags)
 
-    scores = TASKS["ner"].score(
-        EntityConfig(entity_types=TYPES),
+    scores = TASKS["ner"].scorer.score(
+        EntitySpec(entity_types=TYPES),
         [{"entities": [entity | {"entity_group": entity["type"]} for entity in entities(row)]} for row in given],
         [{"text": None, "words": ["w"] * len(row), "entities": entities(row)} for row in true],
     )

@@ -7,8 +7,8 @@ import torch
 from tiny import PATHS, TEXTS, VOCABULARY, batch_of, save_encoder, tiny_model
 from transformers import AutoModel, T5Config
 
-from headzoo.models.batching import drop_tokens
 from headzoo.models.encoders import attention, packed
+from headzoo.models.encoders.batching import drop_tokens
 from headzoo.models.encoders.loading import PADDING_FREE_FAMILIES, encoder_precision
 from headzoo.models.encoders.packed import fixed_weights
 from headzoo.models.hierarchy import HierarchyModel
@@ -101,7 +101,7 @@ def test_packed_weights_equal_autocast_and_follow_any_change(family, tmp_path):
                 linear(values).double(), torch.nn.functional.linear(*rounded), atol=1e-4, rtol=2**-7
             )
     assert all(linear in packed._kept for linear in linears) == torch.ops.mkldnn._is_mkldnn_bf16_supported()
-    under_autocast = model.forward_features(**batch_of(model, TEXTS))
+    under_autocast = model.forward_features(**batch_of(model, TEXTS)).vectors
     assert (after - under_autocast).norm() < 0.02 * (after - before).norm()
     assert torch.equal(copy.deepcopy(model).embed(TEXTS), after)
     model(**batch_of(model, TEXTS), labels=torch.arange(5)).loss.backward()
@@ -141,7 +141,7 @@ def test_pooling_equals_one_row_at_a_time(encoder, pooling, pool):
 @pytest.mark.parametrize("pooling", ["mean", "cls", "last", "max", "attention"])
 def test_a_row_without_tokens_pools_to_zero(encoder, pooling):
     model = tiny_model(encoder, pooling=pooling)
-    features = model.forward_features(torch.tensor([[7, 8], [0, 0]]), torch.tensor([[1, 1], [0, 0]]))
+    features = model.forward_features(torch.tensor([[7, 8], [0, 0]]), torch.tensor([[1, 1], [0, 0]])).vectors
     assert features[0].any() and not features[1].any()
 
 
@@ -179,7 +179,7 @@ def test_dropout_options_reach_each_family(family, hidden, attending, tmp_path):
     model = tiny_model(save_encoder(tmp_path, family), hidden_dropout=0.0, attention_dropout=0.3)
     assert (getattr(model.encoder.config, hidden), getattr(model.encoder.config, attending)) == (0.0, 0.3)
     batch = batch_of(model.train(), TEXTS)
-    assert not torch.allclose(model.forward_features(**batch), model.forward_features(**batch))
+    assert not torch.allclose(model.forward_features(**batch).vectors, model.forward_features(**batch).vectors)
 
 
 @pytest.mark.parametrize(
@@ -218,7 +218,7 @@ def test_token_dropout_equals_a_mask_with_holes_and_only_trains(family, tmp_path
         real = drop_tokens(batch["attention_mask"].bool(), 0.5 * training)
         states = stock(input_ids=batch["input_ids"], attention_mask=real.long())[0] * real[..., None]
         torch.manual_seed(0)
-        features = model.train(training).forward_features(**batch)
+        features = model.train(training).forward_features(**batch).vectors
         torch.testing.assert_close(features, states.sum(1) / real.sum(1, keepdim=True), atol=5e-5, rtol=1e-4)
 
 

@@ -12,8 +12,10 @@ import torch
 from tiny import HEADS, TEXTS, batch_of, close_to, save_encoder, tiny_model
 from transformers import AutoModel
 
-from headzoo.models import base, batching
+from headzoo.models import base
+from headzoo.models.encoders import batching
 from headzoo.models.encoders.loading import PADDING_FREE_FAMILIES
+from headzoo.models.runtime import lengths
 from headzoo.tasks import TASKS
 
 CASES = [
@@ -89,7 +91,7 @@ def test_a_newer_format_is_refused(encoder, tmp_path):
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-5), ("bf16", 2e-2)])
 @pytest.mark.parametrize("family", ["bert", "mpnet"])
 def test_predictions_keep_order_and_ignore_batch_mates(family, precision, tolerance, sample, tmp_path, monkeypatch):
-    monkeypatch.setattr(batching, "CHUNK_ROWS", 16)
+    monkeypatch.setattr(lengths, "CHUNK_ROWS", 16)
     monkeypatch.setattr(batching, "CPU_TOKEN_BUDGET", 200)
     model = tiny_model(save_encoder(tmp_path, family), precision=precision).train()
     texts = [*TEXTS, *sample.text[:35]]

@@ -25,11 +25,11 @@ def test_a_saved_folder_predicts_as_it_did(folder, monkeypatch):
     assert not any(report.values())
     cases = json.loads((folder / "expected.json").read_text())
     inputs, expected = zip(*(cases.items() if isinstance(cases, dict) else cases), strict=True)
-    if model.config.format_version == 1 and model.may_truncate:
+    if model.config.format_version == 1 and model.config.read_limit:
         expected = [answer | cut_mark(model, value) for value, answer in zip(inputs, expected, strict=True)]
     assert model.predict(inputs) == close_to(list(expected))
 
 
 def test_every_task_has_a_saved_folder():
     types = {json.loads((folder / "config.json").read_text())["model_type"] for folder in FOLDERS}
-    assert types == {task.model_class.config_class.model_type for task in TASKS.values()}
+    assert types == {task.spec_class.model_type for task in TASKS.values()}

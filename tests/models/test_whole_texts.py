@@ -6,7 +6,7 @@ import io
 import pandas as pd
 import pytest
 import torch
-from tiny import SAVED, TEXTS, VOCABULARY, close_to, tiny_model
+from tiny import SAVED, TEXTS, VOCABULARY, batch_of, close_to, tiny_model
 from transformers import AutoModel, AutoTokenizer
 
 import headzoo
@@ -87,8 +87,8 @@ def test_the_choice_survives_the_recipe_and_going_on(options, reads_all, quick, 
 def test_gradients_do_not_depend_on_the_window_budget(encoder):
     def gradients(budget):
         model = tiny_model(encoder, max_seq_length=16, read_all=True, window_budget=budget)
-        batch = model.collate_ids(model.preprocess([LONG, *TEXTS])["input_ids"])
-        model(*batch, labels=torch.arange(6)).loss.backward()
+        batch = batch_of(model, [LONG, *TEXTS])
+        model(**batch, labels=torch.arange(6)).loss.backward()
         return [weight.grad for weight in model.parameters()]
 
     torch.testing.assert_close(gradients(2), gradients(100), atol=1e-5, rtol=1e-3)

@@ -4,32 +4,18 @@ import random
 
 import pandas as pd
 import pytest
+from tiny import DAY
 
 from headzoo import UserError
 from headzoo.tasks import TASKS
-from headzoo.tasks.pair import PairColumns
+from headzoo.tasks.pair.reader import PairColumns
 
-DAY = """<?xml version="1.0" encoding="ISO-8859-1"?>
-<!DOCTYPE publicwhip [<!ENTITY pound "&#163;">]>
-<publicwhip>
-<major-heading nospeaker="true">Not speech</major-heading>
-<speech id="uk.org.publicwhip/debate/2020-01-02a.1.0" person_id="1">
-  <p>My right hon. <phrase>Friend at the <i>café</i></phrase> has &pound;5.
-     Does he<br/>not?</p>
-</speech>
-<speech person_id="1"><p>I go on.</p></speech>
-<speech person_id="2"><p/></speech>
-<speech nospeaker="true"><p>Question put.</p><table><tr><td>Ayes</td></tr></table></speech>
-<speech nospeaker="true" person_id="3"><p>Agreed to.</p></speech>
-<speech person_id="unknown" speakername="Hon. Members"><p>Aye.</p></speech>
-<speech person_id="unknown" speakername="An hon. Member"><p>No.</p></speech>
-</publicwhip>""".encode("latin-1")
 SENTENCES = ["My right hon. Friend at the café has £5.", "Does he not?", "I go on.", "Question put.", "Agreed to."]
 SENTENCES += ["Aye.", "No."]
 
 
 def read(path, **columns):
-    return [row for _, row in TASKS["pair"].open(path, "data", PairColumns(**columns)).rows]
+    return [row for _, row in TASKS["pair"].reader.open(path, "data", PairColumns(**columns)).rows]
 
 
 def write_days(folder, seed, days=5):

@@ -4,17 +4,21 @@ import pytest
 import torch
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import Ridge
-from tiny import PATHS, TEXTS, batch_of, tiny_model
+from tiny import PATHS, TEXTS, batch_of, tiny_model, token_rows
 from transformers import AutoModel
 
 import headzoo
-from headzoo.models import batching
-from headzoo.tasks import lexicon as fitting
+from headzoo.models.runtime import lengths
+from headzoo.training import lexicon as fitting
 
 
 @pytest.fixture
 def rows(sample):
     return list(sample.text), torch.tensor(sample.l2.fillna("").factorize()[0]) % len(PATHS)
+
+
+def fitted(model, texts, labels):
+    return fitting.fit_lexicon(model, texts, token_rows(model, texts, labels))
 
 
 def scores_of(lexicon, model, texts):
@@ -26,11 +30,11 @@ def scores_of(lexicon, model, texts):
 def test_scores_equal_tfidf_and_ridge_of_scikit_learn(tokens, encoder, rows, monkeypatch):
     monkeypatch.setattr(fitting, "SOLVER_TOLERANCE", 1e-6)
     monkeypatch.setattr(fitting, "SOLVER_CLASSES", 3)
-    monkeypatch.setattr(batching, "CHUNK_ROWS", 50)
+    monkeypatch.setattr(lengths, "CHUNK_ROWS", 50)
     if tokens:
         monkeypatch.setattr(fitting, "MAX_WEIGHTS", tokens * len(PATHS))
     model, (texts, labels) = tiny_model(encoder), rows
-    lexicon = fitting.fit_lexicon(model, texts, labels, len(PATHS))
+    lexicon = fitted(model, texts, labels)
 
     ids = model.preprocess(texts)["input_ids"]
     in_rows = {token: sum(token in row for row in ids) for token in sorted({token for row in ids for token in row})}
@@ -44,12 +48,12 @@ def test_scores_equal_tfidf_and_ridge_of_scikit_learn(tokens, encoder, rows, mon
 
 def test_the_blend_leans_on_whichever_model_is_right(encoder, rows):
     model, (texts, labels) = tiny_model(encoder), rows
-    lexicon = fitting.fit_lexicon(model, texts, labels, len(PATHS))
+    lexicon = fitted(model, texts, labels)
     noise = 3 * torch.randn(len(texts), len(PATHS))
-    fitting.fit_blend(lexicon, model, texts, labels, noise)
+    fitting.blended(lexicon, token_rows(model, texts, labels), noise.numpy(), refit=True)
     assert lexicon.blend[0] < 0.3 and lexicon.blend[1] > 1.5
-    others, lexicon = labels.roll(1), fitting.fit_lexicon(model, texts, labels, len(PATHS))
-    fitting.fit_blend(lexicon, model, texts, others, 3 * torch.eye(len(PATHS))[others])
+    others, lexicon = labels.roll(1), fitted(model, texts, labels)
+    fitting.blended(lexicon, token_rows(model, texts, others), 3 * torch.eye(len(PATHS))[others].numpy(), refit=True)
     assert lexicon.blend[0] > 1 and lexicon.blend[1] < 0.3
 
 
@@ -57,7 +61,7 @@ def test_a_lexicon_adds_to_the_logits_and_survives_save_and_load(encoder, rows, 
     model = tiny_model(encoder)
     batch = batch_of(model, TEXTS)
     plain = model(**batch).logits
-    model.set_lexicon(lexicon := fitting.fit_lexicon(model, *rows, len(PATHS)))
+    model.set_lexicon(lexicon := fitted(model, *rows))
     model.save_pretrained(tmp_path)
     loaded = AutoModel.from_pretrained(tmp_path)
     torch.testing.assert_close(dict(loaded.named_buffers()), dict(model.named_buffers()), atol=0, rtol=0)

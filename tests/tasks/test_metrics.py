@@ -8,7 +8,7 @@ from headzoo.tasks import TASKS
 
 
 def score(predicted, true):
-    return TASKS["hierarchy"].score(None, [{"path": path} for path in predicted], [[path] for path in true])
+    return TASKS["hierarchy"].scorer.score(None, [{"path": path} for path in predicted], [[path] for path in true])
 
 
 def test_hand_values():

@@ -8,18 +8,20 @@ import pandas as pd
 import pytest
 import torch
 from sklearn.linear_model import Perceptron
-from tiny import VOCABULARY, save_encoder
+from tiny import VOCABULARY, features_of, save_encoder
 from transformers import AutoModel
 
 import headzoo
 from headzoo.cli import main
-from headzoo.models.families.entities import Passage
-from headzoo.models.families.word_features import FEATURE_GROUPS, KeyTable, feature_keys
 from headzoo.models.feature_tagger import FeatureTaggerConfig
 from headzoo.models.ner import NerModel
+from headzoo.models.runtime.entities import Passage
+from headzoo.models.runtime.word_features import KeyTable, feature_keys
+from headzoo.models.specs.entities import FEATURE_GROUPS
 from headzoo.splits.rows import read_labelled
 from headzoo.tasks import TASKS
-from headzoo.tasks.ner.features import FeatureColumns, feature_matrix
+from headzoo.tasks.ner.feature_fitting import feature_matrix
+from headzoo.tasks.ner.reader import FeatureColumns
 
 TRAIN, TEST = (TASKS["ner"].sample_file(split) for split in ("train", "test"))
 SENTENCE = "Ada Quillfeather moved to Buenos Aires last spring."
@@ -114,7 +116,7 @@ def test_each_word_has_the_state_of_the_window_where_it_lies_deepest(family, tmp
     }
     best = [max(windows, key=lambda start: min(n - start, start + 9 - n)) for n in range(len(words))]
     expected = torch.stack([windows[start][1 + n - start] for n, start in enumerate(best)])
-    torch.testing.assert_close(model.features([words, ["no"]])[0], expected, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(features_of(model, [words, ["no"]])[0], expected, atol=1e-4, rtol=1e-4)
 
 
 def test_context_and_words_without_subwords_shift_nothing(encoder):
@@ -164,9 +166,12 @@ def test_a_word_list_carries_over_to_words_that_training_never_saw(group, tmp_pa
 def test_saved_weights_are_scikit_learns(tmp_path):
     task, columns = TASKS["ner_features"], FeatureColumns()
     headzoo.train("ner_features", TRAIN, output_dir=tmp_path, learner="perceptron", validation_fraction=0)
-    model, rows = AutoModel.from_pretrained(tmp_path), read_labelled(task, task.open(TRAIN, "", columns), columns)
+    model, rows = (
+        AutoModel.from_pretrained(tmp_path),
+        read_labelled(task.reader, task.reader.open(TRAIN, "", columns), columns),
+    )
     matrix = feature_matrix(model, [Passage.of(value, model.config) for value in rows["input"]])
-    tags = np.concatenate(task.encode_targets(model.config, rows["target"][:]))
+    tags = np.concatenate(task.labels.encode(model.config, rows["target"][:]))
     expected = Perceptron(max_iter=30, random_state=42).fit(matrix, tags == 0).decision_function(matrix)
     logits = model(torch.from_numpy(matrix.indices.reshape(len(tags), -1)))
     torch.testing.assert_close(logits[:, 0], torch.nn.functional.logsigmoid(torch.tensor(expected).float()))

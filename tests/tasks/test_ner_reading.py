@@ -26,13 +26,13 @@ def conll(tags=TAGS, line="{} {}\n"):
 
 def read(source, task="ner", **options):
     task = TASKS[task]
-    columns = task.columns_class(**options)
-    return read_labelled(task, task.open(source, "data", columns), columns)
+    columns = task.reader.columns_class(**options)
+    return read_labelled(task.reader, task.reader.open(source, "data", columns), columns)
 
 
 def entities(source):
     return [
-        [(TASKS["ner"].input_text(row)[e["start"] : e["end"]], e["type"]) for e in row["entities"]]
+        [(TASKS["ner"].reader.input_text(row)[e["start"] : e["end"]], e["type"]) for e in row["entities"]]
         for row in read(source)["target"]
     ]
 

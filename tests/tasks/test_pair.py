@@ -7,13 +7,13 @@ import pandas as pd
 import pytest
 import torch
 from sklearn import metrics
-from tiny import batch_of, save_encoder
+from tiny import batch_of, decoded, save_encoder
 from transformers import AutoModel
 
 import headzoo
 from headzoo.models.pair import PairConfig, PairModel
 from headzoo.tasks import TASKS
-from headzoo.tasks.pair.thresholds import calibrate, tune_thresholds
+from headzoo.tasks.pair import labels as fitting
 
 TASK = TASKS["pair"]
 PAIRS = [("my card", "the parcel is late"), ("", ""), ("no " * 200, "the box"), ("please", "")]
@@ -82,11 +82,15 @@ def test_class_weights_give_each_class_the_same_say(encoder):
 
 def test_thresholds_decide_the_label(encoder):
     model, logits = pair_model(encoder), torch.tensor([[0.7, 0.3], [0.85, 0.15]]).log()
-    assert [row["label"] for row in model.postprocess(logits)] == ["a", "a"]
+    assert [row["label"] for row in decoded(model, logits)] == ["a", "a"]
     model.config.thresholds = [0.8, 0.2]
-    assert model.postprocess(logits)[0] == {"label": "b", "score": pytest.approx(0.3)}
-    assert [row["label"] for row in model.postprocess(logits)] == ["b", "a"]
-    assert [row["label"] for row in model.postprocess(logits, threshold=0.1)] == ["b", "b"]
+    assert decoded(model, logits)[0] == {"label": "b", "score": pytest.approx(0.3)}
+    assert [row["label"] for row in decoded(model, logits)] == ["b", "a"]
+    assert [row["label"] for row in decoded(model, logits, threshold=0.1)] == ["b", "b"]
+
+
+def tune_thresholds(logits, labels):
+    return torch.from_numpy(fitting.tune_thresholds(logits.numpy(), torch.eye(logits.shape[1])[labels].numpy()))
 
 
 def drawn(shares, rows, seed):
@@ -123,8 +127,9 @@ def test_validation_rows_of_one_class_move_no_threshold():
 def test_calibration_recovers_the_true_probabilities():
     logits, labels = drawn([0.9, 0.1], 5000, 0)
     distorted = 2 * logits + torch.tensor([0, 2.5])
-    factor, shifts = calibrate(distorted, labels)
-    torch.testing.assert_close((factor * distorted + shifts).softmax(1), logits.softmax(1), atol=0.05, rtol=0)
+    temperature, shifts = fitting.fit_scale_and_shifts(distorted.numpy(), torch.eye(2)[labels].numpy())
+    mended = distorted / temperature + torch.tensor(shifts)
+    torch.testing.assert_close(mended.softmax(1), logits.softmax(1), atol=0.05, rtol=0)
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -140,7 +145,9 @@ def test_metrics_equal_scikit_learns(seed):
             expected |= {f"{mean}_{measure}": report[f"{mean} avg"][key] for mean in ("macro", "weighted")}
     if len(classes) == 2:
         expected["f1"] = report["yes"]["f1-score"]
-    assert TASK.score(config, [{"label": g} for g in given], [t.upper() for t in true]) == pytest.approx(expected)
+    assert TASK.scorer.score(config, [{"label": g} for g in given], [t.upper() for t in true]) == pytest.approx(
+        expected
+    )
 
 
 def test_three_classes_are_learnt_from_a_file_with_bare_quotes(quick, tmp_path):

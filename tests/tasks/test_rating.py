@@ -8,16 +8,16 @@ import pandas as pd
 import pytest
 import torch
 from sklearn import metrics
-from tiny import TEXTS, batch_of, close_to
+from tiny import TEXTS, batch_of, close_to, decoded
 from transformers import AutoModel
 
 import headzoo
-from headzoo.models.heads import losses
-from headzoo.models.rating import LOSSES, RatingConfig, RatingModel
+from headzoo.models.rating import RatingConfig, RatingModel
+from headzoo.models.specs.rating import LOSSES
 from headzoo.splits.rows import read_labelled
 from headzoo.tasks import TASKS
-from headzoo.tasks.rating.calibration import calibrate
-from headzoo.tasks.rating.scale import RatingColumns, learn_levels, read_rating
+from headzoo.tasks.rating.labels import learn_levels
+from headzoo.tasks.rating.reader import RatingColumns, read_rating
 
 TASK = TASKS["rating"]
 FIT = {"num_train_epochs": 250, "head_learning_rate": 0.6, "save_strategy": "no", "validation_fraction": 0}
@@ -49,7 +49,7 @@ def loss_of(model, outputs, targets):
 )
 @pytest.mark.parametrize("lowest", [0, 1])
 def test_regression_losses_equal_hand_values(predictions, targets, expected, lowest, encoder):
-    for kind, value in zip(losses.REGRESSION_LOSSES, expected, strict=True):
+    for kind, value in zip(LOSSES[2:], expected, strict=True):
         model = rating_model(encoder, kind, range(lowest, lowest + 5))
         loss, gradient = loss_of(model, [p - 2 for p in predictions], [target + lowest for target in targets])
         assert loss == pytest.approx(value) and gradient.isfinite().all() and gradient.any() == bool(value)
@@ -90,33 +90,36 @@ def test_ordinal_probabilities_fall_with_the_level_whatever_the_weights(encoder)
 def test_the_rating_is_the_mean_and_the_label_the_median(encoder):
     expected = [{"rating": pytest.approx(0.4 + 0.25 * 2 + 3.5), "label": 2, "score": pytest.approx(0.25)}]
     softmax = rating_model(encoder, "cross_entropy", [1, 2, 10])
-    assert softmax.postprocess(torch.tensor([[0.4, 0.25, 0.35]]).log()) == expected
-    assert rating_model(encoder, "ordinal", [1, 2, 10]).postprocess(torch.tensor([[0.6, 0.35]]).logit()) == expected
+    assert decoded(softmax, torch.tensor([[0.4, 0.25, 0.35]]).log()) == expected
+    assert decoded(rating_model(encoder, "ordinal", [1, 2, 10]), torch.tensor([[0.6, 0.35]]).logit()) == expected
 
 
 def test_a_regression_is_clamped_when_it_predicts(encoder):
-    predictions = rating_model(encoder, "mse", [1, 2, 9]).postprocess(torch.tensor([[-3.0], [1.0], [7.0]]))
+    predictions = decoded(rating_model(encoder, "mse", [1, 2, 9]), torch.tensor([[-3.0], [1.0], [7.0]]))
     assert [(row["rating"], row["label"]) for row in predictions] == [(1, 1), (3, 2), (9, 9)]
 
 
 @pytest.mark.parametrize("loss", ["ordinal", "cross_entropy", "mse"])
-def test_calibration_returns_the_logits_of_the_changed_head(loss, encoder):
+def test_calibration_takes_the_certainty_from_logits_that_say_nothing(loss, encoder):
     torch.manual_seed(0)
-    head, features = rating_model(encoder, loss).head, torch.randn(200, 32)
-    torch.nn.init.normal_(head.output.weight, std=0.3)
-    before = head(features).logits.detach()
-    after = calibrate(head, before, torch.randint(5, (200,)).float())
-    torch.testing.assert_close(after, head(features).logits, atol=1e-4, rtol=1e-4)
-    assert loss == "mse" or after.std(0).mean() < before.std(0).mean() / 2  # the scores said nothing
+    model = rating_model(encoder, loss)
+    torch.nn.init.normal_(model.head.output.weight, std=0.3)
+    logits = model.head(torch.randn(200, 32)).logits.detach().numpy()
+    TASK.labels.calibrate(model.predictor(), logits, torch.randint(5, (200,)).tolist())
+    assert model.config.temperature > 2
 
 
 def test_fitted_cuts_mend_a_regression_that_leans_to_the_middle(encoder):
     torch.manual_seed(0)
-    head, ratings = rating_model(encoder, "mse").head, torch.randint(5, (1000,)).float()
-    logits = (2 + 0.6 * (ratings - 2) + 0.1 * torch.randn(1000))[:, None]
-    assert (head.decode(logits)[1] == ratings).float().mean() < 0.7
-    calibrate(head, logits, ratings)
-    assert (head.decode(logits)[1] == ratings).float().mean() > 0.97
+    model, ratings = rating_model(encoder, "mse"), torch.randint(5, (1000,))
+    logits = (2 + 0.6 * (ratings - 2) + 0.1 * torch.randn(1000))[:, None].numpy()
+
+    def accuracy():
+        return metrics.accuracy_score(ratings, [row["label"] for row in decoded(model, logits)])
+
+    assert accuracy() < 0.7
+    TASK.labels.calibrate(model.predictor(), logits, ratings.tolist())
+    assert accuracy() > 0.97
 
 
 def test_a_long_text_keeps_its_ending(encoder):
@@ -193,7 +196,7 @@ def test_a_bad_rating_is_named_with_its_row(cell, order, message, quick):
 def test_yelps_csv_reads_as_it_is(options, tmp_path):
     (tmp_path / "a.csv").write_text(r'"5","One.\n\nThe \""best\"" caf\u00e9 \\n"' + '\n"1","Two"\n')
     columns = RatingColumns(**options)
-    rows = read_labelled(TASK, TASK.open(tmp_path / "a.csv", "data", columns), columns)
+    rows = read_labelled(TASK.reader, TASK.reader.open(tmp_path / "a.csv", "data", columns), columns)
     assert (rows["input"][:], rows["target"][:]) == (['One.\n\nThe "best" café \\n', "Two"], [5, 1])
 
 
@@ -211,7 +214,7 @@ def test_metrics_equal_scikit_learns(seed):
     true, labels = chance.choices([*levels, 7], k=40), chance.choices(levels[: 1 + seed % 4], k=40)
     ratings = [chance.uniform(1, 10) for _ in true]
     predictions = [{"rating": rating, "label": label} for rating, label in zip(ratings, labels, strict=True)]
-    assert TASK.score(RatingConfig(levels=levels), predictions, true) == pytest.approx(
+    assert TASK.scorer.score(RatingConfig(levels=levels), predictions, true) == pytest.approx(
         {
             "mae": metrics.mean_absolute_error(true, ratings),
             "mse": metrics.mean_squared_error(true, ratings),

@@ -6,7 +6,7 @@ import random
 import pandas as pd
 import pytest
 import torch
-from tiny import PATHS, TEXTS, VOCABULARY, batch_of, save_encoder
+from tiny import PATHS, TEXTS, VOCABULARY, batch_of, features_of, save_encoder
 from torch.nn.functional import normalize
 from transformers import AutoModel
 
@@ -14,6 +14,7 @@ import headzoo
 from headzoo.models.encoders import windows
 from headzoo.models.heads import names as name_head
 from headzoo.models.retrieval import RetrievalModel
+from headzoo.models.specs.base import WindowedSpec
 from headzoo.tasks import TASKS
 
 SAMPLE = pd.read_csv(TASKS["retrieval"].sample_file("train"))
@@ -46,7 +47,7 @@ def test_windows_cover_every_token_with_the_overlap_asked(seed):
     size = chance.randint(4, 20)
     overlap, lengths = chance.randint(0, size - 3), [chance.randint(2, 90) for _ in range(3)]
     real = torch.arange(90) < torch.tensor(lengths)[:, None]
-    cut = windows.Windows.cut(real, size, overlap, [1, 1])
+    cut = windows.Windows.cut(real, WindowedSpec(max_seq_length=size, window_overlap=overlap, special_counts=[1, 1]))
     for row, length in enumerate(lengths):
         own = [columns[mask].tolist() for columns, mask in zip(cut.columns, cut.real, strict=True)]
         own = [window for window, owner in zip(own, cut.rows, strict=True) if owner == row]
@@ -60,7 +61,7 @@ def test_windows_cover_every_token_with_the_overlap_asked(seed):
 def test_window_vectors_equal_the_stock_encoder_on_the_tokenizers_windows(family, pooling, tmp_path):
     folder = save_encoder(tmp_path, family)
     model, stock = retrieval_model(folder, pooling=pooling, window_budget=3), AutoModel.from_pretrained(folder)
-    for text, features in zip(LONG, model.features(LONG), strict=True):
+    for text, features in zip(LONG, features_of(model, LONG), strict=True):
         opening, *ids, closing = model.tokenizer(text)["input_ids"]
         parts = [[opening, *ids[start : start + 30], closing] for start in range(0, max(1, len(ids) - 4), 26)]
         states = [stock(torch.tensor([part]))[0][0] for part in parts]
@@ -69,7 +70,7 @@ def test_window_vectors_equal_the_stock_encoder_on_the_tokenizers_windows(family
 
 
 def test_max_windows_reads_the_start_only(encoder):
-    [every], [some] = (retrieval_model(encoder, max_windows=n).features(LONG[-1:]) for n in (None, 3))
+    [every], [some] = (features_of(retrieval_model(encoder, max_windows=n), LONG[-1:]) for n in (None, 3))
     torch.testing.assert_close(some, every[:3], atol=1e-4, rtol=1e-4)
 
 
@@ -118,8 +119,8 @@ def test_the_window_budget_bounds_what_is_held_and_leaves_gradients_exact(encode
 
 def test_names_are_encoded_once_and_again_after_any_change_of_the_weights(encoder, tmp_path, monkeypatch):
     model, calls = retrieval_model(encoder), []
-    encode = model._with_fresh_names
-    monkeypatch.setattr(model, "_with_fresh_names", lambda *given: calls.append(1) or encode(*given))
+    encode = model.name_vectors._refreshed
+    monkeypatch.setattr(model.name_vectors, "_refreshed", lambda *given: calls.append(1) or encode(*given))
     with torch.inference_mode():
         model.predict("no")
     model.predict(TEXTS)

@@ -8,14 +8,14 @@ import pytest
 import torch
 from sklearn.metrics import f1_score
 from sklearn.preprocessing import MultiLabelBinarizer
-from tiny import PATHS, tiny_model
+from tiny import PATHS, decoded, tiny_model
 from transformers import AutoModel
 
 import headzoo
 from headzoo.models.heads.losses import cross_entropy
 from headzoo.tasks import TASKS
-from headzoo.tasks.hierarchy.base import tune_threshold
-from headzoo.tasks.hierarchy.paths import PathColumns, read_paths
+from headzoo.tasks.hierarchy.labels import tune_threshold
+from headzoo.tasks.hierarchy.reader import PathColumns, read_paths
 
 TOPICS = {"Billing-Card": "card", "Billing-Invoice": "invoice", "Delivery-Late/Lost": "parcel", "Feedback": "staff"}
 
@@ -50,22 +50,22 @@ def test_true_paths_share_the_loss():
 
 def test_the_threshold_is_a_share_of_the_best_score(encoder):
     logits = torch.tensor([[0.1, 0.5, 0.3, 0.02, 0.02, 0.02, 0.02, 0.02]]).log()
-    [prediction] = tiny_model(encoder, threshold=0.5).postprocess(logits)
+    [prediction] = decoded(tiny_model(encoder, threshold=0.5), logits)
     assert (prediction["path"], prediction["paths"]) == (PATHS[1], [PATHS[1], PATHS[2]])
     assert prediction["scores"] == pytest.approx([0.5, 0.3])
-    assert len(tiny_model(encoder).postprocess(logits, threshold=0.19)[0]["paths"]) == 3
+    assert len(decoded(tiny_model(encoder), logits, threshold=0.19)[0]["paths"]) == 3
 
 
 def test_the_tuned_threshold_parts_true_paths_from_false():
     logits = torch.tensor([[1, 0.2, 0.1], [0.12, 1, 0.01]]).log()
-    assert 0.12 < tune_threshold(logits, torch.tensor([[0, 1], [1, -100]])) <= 0.2
+    assert 0.12 < tune_threshold(logits.numpy(), torch.tensor([[1, 1, 0], [0, 1, 0]]).bool().numpy()) <= 0.2
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_metrics_equal_scikit_learns(seed):
     chance = random.Random(seed)
     given, true = ([chance.sample(PATHS, chance.randint(1, 2)) for _ in range(200)] for _ in range(2))
-    scores = TASKS["hierarchy"].score(None, [{"path": paths[0], "paths": paths} for paths in given], true)
+    scores = TASKS["hierarchy"].scorer.score(None, [{"path": paths[0], "paths": paths} for paths in given], true)
     nodes = [{"/".join(path[: k + 1]) for path in row for k in range(len(path))} for row in true + given]
     hot = MultiLabelBinarizer().fit_transform(nodes)
     for mean in ("micro", "macro"):

@@ -7,7 +7,7 @@ import pytest
 
 from headzoo import UserError
 from headzoo.models.runtime.names import with_ancestors
-from headzoo.tasks.hierarchy.paths import PathColumns
+from headzoo.tasks.hierarchy.reader import PathColumns
 from headzoo.tasks.hierarchy.taxonomy_file import read_taxonomy
 
 

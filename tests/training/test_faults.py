@@ -16,18 +16,19 @@ from transformers import AutoModel, Trainer
 
 import headzoo
 from headzoo.data.storage import on_disk
-from headzoo.models import batching
+from headzoo.models.runtime import lengths
 from headzoo.tasks import TASKS, metrics
-from headzoo.training import runs, stages
+from headzoo.training import runs
+from headzoo.training.features import FeatureCache
 from headzoo.training.trainer import HeadzooTrainer
 
 RANKS = """
-import json, os, sys, headzoo, headzoo.training.runs
-saver = headzoo.training.runs.save_with_card
+import json, os, sys, headzoo, headzoo.training.fitting
+saver = headzoo.training.fitting.save_with_card
 def only_first(*given):
     assert os.environ["RANK"] == "0"
     saver(*given)
-headzoo.training.runs.save_with_card = only_first
+headzoo.training.fitting.save_with_card = only_first
 for task, options in json.loads(sys.argv[1]):
     headzoo.train(task, **options)
 """
@@ -43,7 +44,7 @@ def test_two_ranks_make_the_update_of_one_and_count_each_row_once(encoder, tmp_p
     for task in ENCODER_TASKS:
         for name, rows in [("train", sample_frame(task)[:48]), ("held", sample_frame(task, "test")[:13])]:
             rows.to_json(tmp_path / f"{task}-{name}.jsonl", orient="records", lines=True)
-        known = TASKS[task].model_class.config_class.__dataclass_fields__
+        known = TASKS[task].spec_class.__dataclass_fields__
         options = {name: value for name, value in NO_CHANCE.items() if name in known and "only" in known[name].metadata}
         options |= {
             f"{split}_file": f"{tmp_path}/{task}-{name}.jsonl"
@@ -52,7 +53,7 @@ def test_two_ranks_make_the_update_of_one_and_count_each_row_once(encoder, tmp_p
         options |= {"model_name_or_path": encoder, "precision": "fp32", "optim": "sgd", "num_train_epochs": 2}
         options |= {
             "learning_rate": 0.05,
-            "metric_for_best_model": TASKS[task].main_metric,
+            "metric_for_best_model": TASKS[task].scorer.main_metric,
             "disable_tqdm": True,
             "report": False,
         }
@@ -99,7 +100,7 @@ def test_the_documented_launch_config_starts_two_ranks_and_one_prints(encoder, t
 
 
 PHASES = {
-    "encoding": (stages, "features_of", 1),
+    "encoding": (FeatureCache, "features", 1),
     "warm-up": (HeadzooTrainer, "training_step", 2),
     "fine-tuning": (HeadzooTrainer, "training_step", -2),
     "checkpoint": (Trainer, "_save_optimizer_and_scheduler", -1),
@@ -156,13 +157,13 @@ def test_after_sigkill_in_the_middle_of_saving_too(quick, command, tmp_path):
 def test_scores_do_not_depend_on_the_chunks(task, folders, monkeypatch):
     whole = headzoo.evaluate(folders[task], TASKS[task].sample_file("test"))
     monkeypatch.setattr(metrics, "CHUNK_ROWS", 7)
-    monkeypatch.setattr(batching, "CHUNK_ROWS", 5)
+    monkeypatch.setattr(lengths, "CHUNK_ROWS", 5)
     assert headzoo.evaluate(folders[task], TASKS[task].sample_file("test")) == close_to(whole)
 
 
 def test_evaluate_holds_only_a_chunk_of_the_rows(folders, monkeypatch, tmp_path):
     monkeypatch.setattr(metrics, "CHUNK_ROWS", 200)
-    monkeypatch.setattr(batching, "CHUNK_ROWS", 200)
+    monkeypatch.setattr(lengths, "CHUNK_ROWS", 200)
     model, peaks = AutoModel.from_pretrained(folders["rating"]), []
     for count in (500, 500, 5000):
         (file := tmp_path / "a.csv").write_text("text,rating\n" + "".join(f"{n}{'x' * 500},3\n" for n in range(count)))

@@ -85,7 +85,7 @@ def test_going_on_keeps_all_that_was_learnt_and_adds_labels(task, folders, quick
 
 def test_a_model_of_another_task_gives_its_encoder(folders, quick):
     model = headzoo.train("pair", **quick | {"model_name_or_path": folders["ner"]})
-    assert type(model) is TASKS["pair"].model_class
+    assert isinstance(model.config, TASKS["pair"].spec_class)
     torch.testing.assert_close(
         model.encoder.state_dict(), AutoModel.from_pretrained(folders["ner"]).encoder.state_dict()
     )

@@ -6,12 +6,12 @@ from huggingface_hub import ModelCard
 from tiny import ENCODER_TASKS, sample_frame
 
 import headzoo
-from headzoo.data.storage import on_disk
 from headzoo.defaults import ENGLISH_ENCODER, MULTILINGUAL_ENCODER
-from headzoo.encoders.languages import default_encoder
+from headzoo.planning.facts import row_facts
+from headzoo.planning.plan import choose_encoder
 from headzoo.settings.card_metadata import LICENSES, language_code, license_id
-from headzoo.settings.options import make_settings
-from headzoo.splits.loading import Splits, load_splits
+from headzoo.settings.run_settings import make_settings
+from headzoo.splits.loading import load_splits
 from headzoo.tasks import TASKS
 
 FOREIGN = {
@@ -22,9 +22,9 @@ FOREIGN = {
 }
 
 
-def chosen(task, rows):
-    settings = make_settings(TASKS[task], {}, {})
-    return default_encoder(TASKS[task], load_splits(settings, {"train": rows}), [])
+def chosen(task, rows=None, **options):
+    settings = make_settings(TASKS[task], {}, options)
+    return choose_encoder(settings, row_facts(settings, load_splits(settings, {} if rows is None else {"train": rows})))
 
 
 @pytest.mark.parametrize("task", ENCODER_TASKS)
@@ -35,7 +35,13 @@ def test_english_rows_get_the_english_encoder(task):
 def test_so_do_single_words_codes_and_a_stray_foreign_row(sample):
     words = sorted({word for text in sample.text for word in text.split()})
     texts = [*words, *(f"SKU-{n}7 / {n}.99 😀" for n in range(100)), "", *FOREIGN["German"]]
-    assert chosen("hierarchy", pd.DataFrame({"text": texts, "label": "A"})) == ENGLISH_ENCODER
+    assert (
+        chosen(
+            "hierarchy",
+            pd.DataFrame({"text": texts, "label": ["A", "B"] * (len(texts) // 2) + ["A"] * (len(texts) % 2)}),
+        )
+        == ENGLISH_ENCODER
+    )
 
 
 @pytest.mark.parametrize("every", [1, 2, 5])
@@ -46,11 +52,12 @@ def test_another_language_gets_the_multilingual_one_also_among_english(language,
     assert chosen("hierarchy", rows.assign(text=texts)) == MULTILINGUAL_ENCODER
 
 
-def test_so_does_one_side_of_a_pair_and_names_without_rows():
+def test_so_does_one_side_of_a_pair_and_names_without_rows(tmp_path):
     assert chosen("pair", sample_frame("pair").assign(sentence2=FOREIGN["German"][1])) == MULTILINGUAL_ENCODER
-    no_rows = Splits("the labels", None, {}, on_disk([]), None, None)
-    assert default_encoder(TASKS["retrieval"], no_rows, ["Rechnung", "Lieferung", "Zahlung"]) == MULTILINGUAL_ENCODER
-    assert default_encoder(TASKS["retrieval"], no_rows, ["Billing", "Delivery", "Payments"]) == ENGLISH_ENCODER
+    (tree := tmp_path / "tree.txt").write_text("Rechnung\nLieferung\nZahlung")
+    assert chosen("retrieval", taxonomy_file=str(tree)) == MULTILINGUAL_ENCODER
+    tree.write_text("Billing\nDelivery\nPayments")
+    assert chosen("retrieval", taxonomy_file=str(tree)) == ENGLISH_ENCODER
 
 
 @pytest.mark.parametrize(

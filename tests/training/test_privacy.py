@@ -9,7 +9,7 @@ from tiny import SAVED, VOCABULARY, sample_frame
 from transformers import AutoModel
 
 import headzoo
-from headzoo.models.families.entities import Passage
+from headzoo.models.runtime.entities import Passage
 from headzoo.training.remembering import fit_memory
 
 TWICE, THRICE = "lisbon", "quillfeather"  # the tiny encoder knows them, and the hierarchy sample has neither
@@ -55,7 +55,7 @@ def test_the_tagger_has_features_and_kept_words_of_three_rows_only(tmp_path):
     model = headzoo.train("ner_features", rows, output_dir=tmp_path, validation_fraction=0)
     assert "Xv." in model.config.kept_words and "Zq." not in model.config.kept_words
     distinct = {tuple(words) for words in rows.tokens}
-    by_row = [np.unique(model.keys([Passage.of(list(words), model.config)])) for words in distinct]
+    by_row = [np.unique(model.predictor().keys([Passage.of(list(words), model.config)])) for words in distinct]
     keys, in_rows = np.unique(np.concatenate(by_row), return_counts=True)
     assert np.array_equal(model.table("features").keys, keys[in_rows >= 3])
 

@@ -6,11 +6,12 @@ import pandas as pd
 import pytest
 import torch
 from sklearn.linear_model import Ridge
-from tiny import ENCODER_TASKS, SAVED, TEXTS, VOCABULARY, batch_of, inputs_of, sample_frame
+from tiny import ENCODER_TASKS, SAVED, TEXTS, VOCABULARY, batch_of, inputs_of, sample_frame, tiny_model, token_rows
 from transformers import AutoModel
 
 import headzoo
-from headzoo.tasks.lexicon import fit_lexicon, widen_lexicon
+from headzoo.models.encoders.batching import pad_ids
+from headzoo.training.lexicon import fit_lexicon, widen_lexicon
 from headzoo.training.remembering import fit_memory
 
 NEW_TEXTS = [f"lisbon quillfeather lisbon {word}" for word in VOCABULARY[200:220]]
@@ -21,6 +22,11 @@ NEW_ROWS = {
     "rating": {"text": NEW_TEXTS, "label": 6},
     "ner": {"tokens": NEW_TEXTS, "tags": "O B-Added O O"},
 }
+
+
+def head_logits(model, batch):
+    features = model.forward_features(**batch)
+    return model.head(features.vectors, real=features.real).logits
 
 
 def going_on(task, rows, folder, output_dir, **options):
@@ -34,7 +40,7 @@ def test_the_old_labels_logits_stay_exactly_and_the_new_label_is_learnt(task, fo
     going_on(task, NEW_ROWS[task], folders[task], tmp_path)
     model = AutoModel.from_pretrained(tmp_path)
     batch = batch_of(old, inputs_of(task))
-    before, after = (each.head(each.forward_features(**batch)).logits for each in (old, model))
+    before, after = (head_logits(each, batch) for each in (old, model))
     columns = [model.config.label2id[name] for name in old.config.id2label.values()]
     torch.testing.assert_close(after[..., columns], before, atol=1e-4, rtol=0)
     fresh = "lisbon quillfeather lisbon no"
@@ -90,17 +96,17 @@ def test_drawn_vectors_have_the_mean_and_the_covariance_of_the_real_ones():
     assert (drawn.T.cov() - vectors.T.cov()).norm() < 0.05 * vectors.T.cov().norm()
 
 
-def test_a_widened_lexicon_is_near_the_one_that_all_rows_would_give(folders, sample):
-    model, texts = AutoModel.from_pretrained(folders["hierarchy"]), list(sample.text)
-    labels = torch.tensor(sample.l1.factorize()[0])
+def test_a_widened_lexicon_is_near_the_one_that_all_rows_would_give(encoder, sample):
+    texts, labels = list(sample.text), torch.tensor(sample.l1.factorize()[0])
     is_old, classes = labels < labels.max(), int(labels.max()) + 1
     old_texts, new_texts = ([text for text, old in zip(texts, is_old, strict=True) if old == side] for side in (1, 0))
-    old = fit_lexicon(model, old_texts, labels[is_old], classes - 1)
-    wide = widen_lexicon(old, list(range(classes - 1)), model, new_texts, labels[~is_old], classes)
+    before, model = (tiny_model(encoder, paths=[[str(n)] for n in range(size)]) for size in (classes - 1, classes))
+    before.set_lexicon(old := fit_lexicon(before, old_texts, token_rows(model, old_texts, labels[is_old])))
+    wide = widen_lexicon(before, model, new_texts, token_rows(model, new_texts, labels[~is_old]))
     assert torch.equal(wide.weights[: len(old.idf), :-1], old.weights)
 
     def vectors(some):
-        slots, shares = wide.shares(*model.collate_ids(model.preprocess(some)["input_ids"]))
+        slots, shares = wide.shares(*pad_ids(model.preprocess(some)["input_ids"], 0))
         return torch.zeros(len(some), len(wide.idf)).scatter_add(1, slots, shares)
 
     others = vectors([*sample_frame("hierarchy", "test").text, *TEXTS])

@@ -12,11 +12,9 @@ from transformers import AutoModel, Trainer, TrainingArguments
 import headzoo
 from headzoo import UserError, defaults
 from headzoo.models.hierarchy import HierarchyModel
-from headzoo.settings.options import make_settings
-from headzoo.splits.loading import load_splits
+from headzoo.planning.validating import with_validation
 from headzoo.splits.sampling import hold_out
 from headzoo.tasks import TASKS
-from headzoo.training.arguments import training_arguments
 from headzoo.training.trainer import HeadzooTrainer
 
 FIT = {"num_train_epochs": 300, "head_learning_rate": 0.01, "pooling": "max", "save_strategy": "no"}
@@ -44,7 +42,7 @@ def tuning(quick):
 def test_each_task_trains_on_its_sample_and_reloads(task, tuning):
     model = headzoo.train(task, **tuning)
     loaded = AutoModel.from_pretrained(tuning["output_dir"])
-    assert type(loaded) is TASKS[task].model_class
+    assert type(loaded) is type(model)
     test_file = TASKS[task].sample_file("test")
     assert headzoo.evaluate(model, test_file) == record(tuning)["test"] == close_to(headzoo.evaluate(loaded, test_file))
     files = {
@@ -126,7 +124,7 @@ def test_training_stops_early_and_keeps_the_best_model(sample, quick):
     losses = [entry["eval_loss"] for entry in validations(options, "head")]
     assert len(losses) == losses.index(min(losses)) + 1 + 2 < 50
     task = TASKS["hierarchy"]
-    labels = task.encode_targets(
+    labels = task.labels.encode(
         model.config, [[row.dropna().tolist()] for _, row in wrong[["l1", "l2", "l3"]].iterrows()]
     )
     loss = model.head(model.embed(list(wrong.text)), torch.tensor(labels)).loss
@@ -162,11 +160,9 @@ def test_validation_scores_are_those_of_the_saved_model(options, sample, tuning)
 
 
 @pytest.mark.parametrize("metric", ["mae", "label_mse", "ece", "accuracy"])
-def test_the_best_model_has_the_lowest_error_or_the_highest_score(metric, quick):
-    settings = make_settings(TASKS["rating"], {}, {})
+def test_the_best_model_has_the_lowest_error_or_the_highest_score(metric):
     given = {"per_device_train_batch_size": 8, "metric_for_best_model": metric}
-    args = training_arguments(given, settings.task, load_splits(settings, {}), quick["output_dir"])
-    assert args.greater_is_better == (metric == "accuracy")
+    assert with_validation(given, 20, "mse")["greater_is_better"] == (metric == "accuracy")
 
 
 def test_the_test_rows_select_nothing(sample, tuning):

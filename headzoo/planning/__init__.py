@@ -1,0 +1,1 @@
+"""Deciding what to train, before any weights load."""

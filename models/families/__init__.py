@@ -1,1 +1,0 @@
-"""What the models of several tasks share."""

@@ -1,0 +1,1 @@
+"""What each model's config.json holds, as plain dataclasses. Nothing here imports torch or transformers."""
