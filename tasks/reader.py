@@ -40,7 +40,10 @@ class Reader(ABC, Generic[ColumnsT]):
     def layout(self, columns: ColumnsT) -> Layout:
         asked = {name.strip().casefold() for name in (*(columns.text_columns or ()), *(columns.label_columns or ()))}
         return Layout(
-            lambda name: name in asked or self.is_usual(name), columns.column_names, columns.backslash_escapes
+            lambda name: name in asked or self.is_usual(name),
+            columns.column_names,
+            columns.backslash_escapes,
+            columns.encoding,
         )
 
     def is_usual(self, column: str) -> bool:

@@ -28,7 +28,7 @@ from headzoo.tasks import TASKS, task_of
 from headzoo.tasks.base import Printer
 
 COLUMN_FLAGS = flags_of(*(task.reader.columns_class for task in TASKS.values()))
-INPUT_COLUMN_OPTIONS = ("text_columns", "column_names", "backslash_escapes")
+INPUT_COLUMN_OPTIONS = ("text_columns", "column_names", "backslash_escapes", "encoding")
 FILES: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "F"}
 Load = Callable[[], Predictor[Any, Any]]
 

@@ -31,10 +31,11 @@ class Columns:
         None, "Names for the columns of a CSV, TSV or Excel file that has no header."
     )
     backslash_escapes: bool = option(False, r"In a CSV or TSV file, read \n as a line break, as JSON does.")
+    encoding: str | None = option(None, "Of the text files, such as cp1250 (default: detected).")
 
     def remembered(self) -> dict[str, Any]:
-        """What the model stores: not the names of files, which belong to one run on one machine."""
-        return {name: value for name, value in asdict(self).items() if not name.endswith("_file")}
+        """What the model stores: not the names or the encoding of files, which belong to one run on one machine."""
+        return {name: value for name, value in asdict(self).items() if not name.endswith(("_file", "encoding"))}
 
 
 def _key(column: str) -> str:

@@ -57,19 +57,19 @@ def opened(path: Path) -> Iterator[Any]:
         raise UserError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or first_line(error)}") from error
 
 
-def read_lines(path: Path, newline: str | None = None) -> Iterator[str]:
+def read_lines(path: Path, encoding: str | None, newline: str | None = None) -> Iterator[str]:
     with opened(path) as file:
-        text = io.TextIOWrapper(file, _encoding(path), newline=newline)
+        text = io.TextIOWrapper(file, encoding or _encoding(path), newline=newline)
         for number, line in enumerate(iter(partial(text.readline, MAX_LINE + 1), ""), 1):
             if len(line) > MAX_LINE:
                 raise UserError(f"{path}, line {number}: the line is longer than {MAX_LINE:,} characters")
             yield line
 
 
-def read_text(path: Path, limit: int, newline: str | None = None, *, whole: bool = True) -> str:
+def read_text(path: Path, encoding: str | None, limit: int, newline: str | None = None, *, whole: bool = True) -> str:
     """All of a file that has at most `limit` characters or, if not `whole`, the start of any file."""
     with opened(path) as file:
-        text = io.TextIOWrapper(file, _encoding(path), newline=newline).read(limit + 1)
+        text = io.TextIOWrapper(file, encoding or _encoding(path), newline=newline).read(limit + 1)
     if whole and len(text) > limit:
         raise UserError(f"{path}: it is read whole, so it may have at most {limit:,} characters")
     return text

@@ -38,6 +38,7 @@ class Layout:
     is_column: Callable[[str], bool] = lambda name: False  # whether a cell is the name of a column that is looked for
     column_names: Sequence[str] | None = None
     escapes: bool = False
+    encoding: str | None = None
 
     def named(self, cells: Iterable[Any]) -> int:
         given = {name.casefold() for name in self.column_names or ()}
@@ -48,7 +49,7 @@ class Layout:
 def read_delimited(path: Path, layout: Layout) -> tuple[list[str], Rows]:
     delimiter = _delimiter(path, layout)
     csv.field_size_limit(MAX_LINE)
-    records = _split_tabs(path) if delimiter == "\t" else _split_csv(path, delimiter)
+    records = _split_tabs(path, layout.encoding) if delimiter == "\t" else _split_csv(path, layout.encoding, delimiter)
     if layout.escapes:
         records = ((place, list(map(_unescape, cells))) for place, cells in records)
     advice = f" Cells are split at {DELIMITERS[delimiter]}; put quotes around a text that holds one, or a line break."
@@ -57,7 +58,7 @@ def read_delimited(path: Path, layout: Layout) -> tuple[list[str], Rows]:
 
 def _delimiter(path: Path, layout: Layout) -> str:
     """CleverCSV gets the header alone where there is one: on long texts, it often prefers their commas."""
-    sample, suffix = read_text(path, SAMPLE_CHARACTERS, whole=False), file_type(path)
+    sample, suffix = read_text(path, layout.encoding, SAMPLE_CHARACTERS, whole=False), file_type(path)
     headers = [line for line in sample.split("\n")[:MAX_TITLE_ROWS] if layout.named(loose_cells(line))]
     if headers:
         sample = max(headers, key=lambda line: layout.named(set(loose_cells(line)))) + "\n"
@@ -131,10 +132,10 @@ def _shown(cell: Any) -> Any:
     return "" if value is None else value.replace("_x000D_", "") if isinstance(value, str) else value
 
 
-def _split_csv(path: Path, delimiter: str) -> Iterator[Record]:
+def _split_csv(path: Path, encoding: str | None, delimiter: str) -> Iterator[Record]:
     """A file with a byte-order mark is meant for a spreadsheet, as ours are. Its cells are restored exactly."""
     is_for_spreadsheet = has_utf8_mark(path)
-    lines = read_lines(path, newline="" if is_for_spreadsheet else None)
+    lines = read_lines(path, encoding, newline="" if is_for_spreadsheet else None)
     reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=True)
     start = 1
     try:
@@ -145,9 +146,9 @@ def _split_csv(path: Path, delimiter: str) -> Iterator[Record]:
         raise UserError(f"{path}, line {start}: a quote is not closed or not doubled ({error})") from error
 
 
-def _split_tabs(path: Path) -> Iterator[Record]:
+def _split_tabs(path: Path, encoding: str | None) -> Iterator[Record]:
     """A bare quote is text. A quote holds tabs or line breaks, as from a spreadsheet, only if the lines need it to."""
-    source, width = enumerate(read_lines(path), 1), 0
+    source, width = enumerate(read_lines(path, encoding), 1), 0
     ahead: deque[tuple[int, str]] = deque()  # read, and not yet given
 
     def from_here() -> Iterator[str]:

@@ -31,6 +31,10 @@ KEPT_JSON_BYTES = 1 << 25  # of JSON Lines that stay in memory once parsed; a la
 JSON_START = re.compile(r'\[?\s*\{\s*("|$)|\[$')
 
 
+class Tags(list[str]):
+    """A cell of labels that its format says stand side by side, and so are no path in a tree."""
+
+
 @dataclass
 class Table:
     name: str
@@ -88,7 +92,7 @@ def _open_file(path: Path, layout: Layout) -> Table:
     if suffix not in READERS:
         known = ", ".join([*GRIDS, *READERS])
         raise UserError(f"{path}: unknown file type; the name must end in {known}, or that and .gz")
-    return READERS[suffix](path)
+    return READERS[suffix](path, layout)
 
 
 def _numbered(rows: Iterable[Row]) -> Iterator[tuple[str, Row]]:
@@ -109,7 +113,7 @@ def _arrow_table(name: str, features: "datasets.Features", rows: Iterable[Row]) 
     return Table(name, list(features), _numbered(decoded))
 
 
-def _read_parquet(path: Path) -> Table:
+def _read_parquet(path: Path, layout: Layout) -> Table:
     import datasets
     from pyarrow import parquet
 
@@ -123,7 +127,7 @@ def _read_parquet(path: Path) -> Table:
     return _arrow_table(str(path), features, rows())
 
 
-def _read_json(path: Path) -> Table:
+def _read_json(path: Path, layout: Layout) -> Table:
     """One array of objects, or one object a line."""
 
     def parse(text: str, line: int) -> Any:
@@ -134,11 +138,15 @@ def _read_json(path: Path) -> Table:
             cause = getattr(error, "msg", error)
             raise UserError(f"{path}, {place}: not one JSON object a line, nor one array of them ({cause})") from error
 
-    is_array = read_text(path, 1 << 12, whole=False).lstrip().startswith("[")
-    items = parse(read_text(path, MAX_JSON_ARRAY), 1) if is_array else None
+    is_array = read_text(path, layout.encoding, 1 << 12, whole=False).lstrip().startswith("[")
+    items = parse(read_text(path, layout.encoding, MAX_JSON_ARRAY), 1) if is_array else None
 
     def rows() -> Iterator[tuple[str, Row]]:
-        lines = ((f"line {n}", parse(line.rstrip(), n)) for n, line in enumerate(read_lines(path), 1) if line.strip())
+        lines = (
+            (f"line {n}", parse(line.rstrip(), n))
+            for n, line in enumerate(read_lines(path, layout.encoding), 1)
+            if line.strip()
+        )
         for place, row in lines if items is None else _numbered(items):
             if not isinstance(row, dict):
                 raise UserError(f"{path}, {place}: expected a JSON object, not {json.dumps(row)[:40]}")
@@ -150,14 +158,14 @@ def _read_json(path: Path) -> Table:
     return Table(str(path), list(dict.fromkeys(chain.from_iterable(row for _, row in for_keys))), for_rows)
 
 
-def _read_documents(folder: Path, files: Sequence[Path]) -> Table:
+def _read_documents(folder: Path, files: Sequence[Path], layout: Layout) -> Table:
     """Each file is a text, and the folders that it lies in are its label."""
 
     def rows() -> Iterator[tuple[str, Row]]:
         for file in files:
             name, folders = file.relative_to(folder).as_posix(), file.relative_to(folder).parts[:-1]
             label = folders[0] if len(folders) == 1 else list(folders) or None
-            yield name, {"file": name, "text": read_text(file, MAX_CHARACTERS).strip(), "label": label}
+            yield name, {"file": name, "text": read_text(file, layout.encoding, MAX_CHARACTERS).strip(), "label": label}
 
     return Table(str(folder), ["file", "text", "label"], rows())
 
@@ -176,7 +184,7 @@ def _open_folder(folder: Path, layout: Layout) -> Table:
         raise UserError(f"{folder}: the folder has no files")
     others = [file for file in files if file_type(file) not in DOCUMENT_TYPES and not file_type(file)[1:].isdecimal()]
     if not others:
-        return _read_documents(folder, files)
+        return _read_documents(folder, files, layout)
     if strange := [file for file in (*others, *files) if file_type(file) not in TABLE_TYPES or file.parent != folder]:
         raise UserError(f"{strange[0]}: a folder must hold only tables, or only text files in a folder for each class")
     return joined([_open_file(file, layout) for file in files])
@@ -198,12 +206,12 @@ def joined(tables: Sequence[Table]) -> Table:
 
 def open_lines(path: Path, layout: Layout, column: str) -> Table:
     """For inputs in a file whose name tells no format: a table if its first lines show one, else one text a line."""
-    sample = read_text(path, 1 << 14, whole=False)
+    sample = read_text(path, layout.encoding, 1 << 14, whole=False)
     if JSON_START.match(next((line.strip() for line in sample.splitlines() if line.strip()), "")):
-        return _read_json(path)
+        return _read_json(path, layout)
     if starts_a_table(sample, layout, column):
         return Table(str(path), *read_delimited(path, layout))
-    lines = enumerate(read_lines(path), 1)
+    lines = enumerate(read_lines(path, layout.encoding), 1)
     return Table(str(path), [column], ((f"line {n}", {column: line.removesuffix("\n")}) for n, line in lines))
 
 

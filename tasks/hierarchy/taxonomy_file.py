@@ -42,15 +42,22 @@ def read_taxonomy(file: str, columns: PathColumns) -> dict[LabelPath, str]:
 
 
 def _entries(path: Path, columns: PathColumns) -> Entries:
-    layout = Layout(lambda name: name in ("parent", "child", "description") or names_level_columns([name]))
+    layout = Layout(
+        lambda name: name in ("parent", "child", "description") or names_level_columns([name]),
+        encoding=columns.encoding,
+    )
     if file_type(path) in TABLE_TYPES - {".tsv", ".json"}:
         return _table(open_table(path, str(path), layout), columns)
     if file_type(path) == ".json":
         try:
-            return _json(path, json.loads(read_text(path, MAX_JSON_ARRAY)), ())
+            return _json(path, json.loads(read_text(path, layout.encoding, MAX_JSON_ARRAY)), ())
         except (json.JSONDecodeError, RecursionError) as error:
             raise UserError(f"{path}: not valid JSON: {error}") from error
-    lines = [(f"line {number}", line.rstrip()) for number, line in enumerate(read_lines(path), 1) if line.strip()]
+    lines = [
+        (f"line {number}", line.rstrip())
+        for number, line in enumerate(read_lines(path, layout.encoding), 1)
+        if line.strip()
+    ]
     header = [name_key(cell) for cell in lines[0][1].split("\t")] if lines else []
     if header[:2] == ["parent", "child"] or names_level_columns([cell for cell in header if cell != "description"]):
         return _table(Table(str(path), *read_delimited(path, layout)), columns)

@@ -16,10 +16,10 @@ COMMENT = re.compile(r"# ?[\w .]+ ?=|# id\b")
 SHOWN_LINES = 5
 
 
-def _lines(path: Path) -> Iterator[tuple[int, list[str]]]:
+def _lines(path: Path, encoding: str | None) -> Iterator[tuple[int, list[str]]]:
     """Only ASCII spaces divide cells: a word may be a no-break space. Where there are tabs, it may hold spaces too."""
     opening = True
-    for number, line in enumerate(read_lines(path), 1):
+    for number, line in enumerate(read_lines(path, encoding), 1):
         line = line.strip(" \t\r\n")
         cells = re.split(r" *\t[ \t]*" if "\t" in line else " +", line) if line else []
         if not (opening and COMMENT.match(line) and not TAG.fullmatch(cells[-1])):
@@ -27,21 +27,21 @@ def _lines(path: Path) -> Iterator[tuple[int, list[str]]]:
             yield number, cells
 
 
-def is_conll(path: Path) -> bool:
+def is_conll(path: Path, encoding: str | None) -> bool:
     """By its name, or because its first lines end in tags."""
     if file_type(path) == ".conll":
         return True
-    if file_type(path) in (".json", ".jsonl") and read_text(path, 100, whole=False).lstrip()[:1] in "[{":
+    if file_type(path) in (".json", ".jsonl") and read_text(path, encoding, 100, whole=False).lstrip()[:1] in "[{":
         return False  # an array may be one line, and longer than a line may be
-    rows = list(islice((cells for _, cells in _lines(path) if cells), SHOWN_LINES))
+    rows = list(islice((cells for _, cells in _lines(path, encoding) if cells), SHOWN_LINES))
     tagged = [cells[0] == DOCUMENT_START or (len(cells) > 1 and TAG.fullmatch(cells[-1])) for cells in rows]
     return bool(rows and tagged[0] and 2 * sum(map(bool, tagged)) > len(rows))
 
 
-def read_conll(path: Path, names: Sequence[str]) -> Table:
+def read_conll(path: Path, encoding: str | None, names: Sequence[str]) -> Table:
     """A row for each sentence. `names` are for the columns of the words, their parts of speech, and the tags."""
     words, pos, tags = names
-    lines = ((number, cells) for number, cells in _lines(path) if cells and cells[0] != DOCUMENT_START)
+    lines = ((number, cells) for number, cells in _lines(path, encoding) if cells and cells[0] != DOCUMENT_START)
     first_line, first = next(lines, (0, [""]))
     tagged = len(first) > 1 and TAG.fullmatch(first[-1])
     places = {words: 0} | ({pos: 1} if len(first) > 1 + bool(tagged) else {}) | ({tags: -1} if tagged else {})
@@ -56,7 +56,9 @@ def read_conll(path: Path, names: Sequence[str]) -> Table:
 
     def rows() -> Iterator[tuple[str, Row]]:
         document = 0
-        for is_sentence, group in groupby(_lines(path), lambda line: line[1][:1] not in ([], [DOCUMENT_START])):
+        for is_sentence, group in groupby(
+            _lines(path, encoding), lambda line: line[1][:1] not in ([], [DOCUMENT_START])
+        ):
             block = list(group)
             if is_sentence:
                 checked = [check(*line) for line in block]

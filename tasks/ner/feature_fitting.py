@@ -65,9 +65,9 @@ def prepare(
 
     model, chance = FeatureTaggerModel(config).eval(), random.Random(seed)
     if columns.lemma_file:
-        model.set_table("lemmas", KeyTable.of(_lemmas(columns.lemma_file)))
+        model.set_table("lemmas", KeyTable.of(_lemmas(columns.lemma_file, columns.encoding)))
     if columns.gazetteer_file:
-        model.set_table("gazetteer", KeyTable.of(_names(columns.gazetteer_file, config)))
+        model.set_table("gazetteer", KeyTable.of(_names(columns.gazetteer_file, columns.encoding, config)))
     passages = [replace(each, pos=None) if chance.random() < WITHOUT_POS else each for each in passages]
     by_passage = model.predictor().keys(passages)
     rows = ((each.text, own.ravel().tolist()) for each, own in zip(passages, by_passage, strict=True))
@@ -103,21 +103,21 @@ def fit_linear(
     return weights, bias
 
 
-def _cells(file: str) -> Iterator[tuple[str, list[str]]]:
-    for number, line in enumerate(read_lines(Path(file).expanduser()), 1):
+def _cells(file: str, encoding: str | None) -> Iterator[tuple[str, list[str]]]:
+    for number, line in enumerate(read_lines(Path(file).expanduser(), encoding), 1):
         if line.strip():
             yield f"{file}, line {number}", [cell.strip() for cell in line.strip().split("\t")]
 
 
-def _lemmas(file: str) -> Iterator[tuple[int, int]]:
-    for place, cells in _cells(file):
+def _lemmas(file: str, encoding: str | None) -> Iterator[tuple[int, int]]:
+    for place, cells in _cells(file, encoding):
         if len(cells) != 2:
             raise UserError(f"{place}: expected a lemma, a tab and a form")
         yield word_key(cells[1]), word_key(cells[0])
 
 
-def _names(file: str, config: FeatureTaggerConfig) -> Iterator[tuple[int, int]]:
-    for place, (name, *kind) in _cells(file):
+def _names(file: str, encoding: str | None, config: FeatureTaggerConfig) -> Iterator[tuple[int, int]]:
+    for place, (name, *kind) in _cells(file, encoding):
         words = Passage.of(name, config).words
         if not 0 < len(words) <= LONGEST_NAME or len(kind) > 1:
             raise UserError(f"{place}: expected a name of up to {LONGEST_NAME} words, and perhaps a tab and its type")

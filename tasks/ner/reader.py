@@ -31,11 +31,11 @@ class EntityReader(Reader[ColumnsT]):
 
     def open(self, source: Source, name: str, columns: ColumnsT) -> Table:
         path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
-        if path and path.is_dir() and (files := visible_files(path)) and all(map(_holds_conll, files)):
+        if path and path.is_dir() and (files := visible_files(path)) and all(_holds_conll(f, columns) for f in files):
             return joined([EntityReader.open(self, file, name, columns) for file in files])
-        if path and _holds_conll(path):
+        if path and _holds_conll(path, columns):
             text, label = (columns.text_columns or WORD_COLUMNS)[0], (columns.label_columns or ["tags"])[0]
-            return read_conll(path, [text, POS_COLUMNS[0], label])
+            return read_conll(path, columns.encoding, [text, POS_COLUMNS[0], label])
         if path and path.is_file() and file_type(path) not in (*TABLE_TYPES, ".txt"):
             raise UserError(f"{path}: not CoNLL columns, whose lines end in a tag such as O or B-PER, nor a table")
         return super().open(source, name, columns)
@@ -94,7 +94,7 @@ class EntityReader(Reader[ColumnsT]):
 
     def open_inputs(self, file: str, columns: ColumnsT) -> Table:
         path = Path(file).expanduser()
-        if not path.is_file() or file_type(path) in TABLE_TYPES or _holds_conll(path):
+        if not path.is_file() or file_type(path) in TABLE_TYPES or _holds_conll(path, columns):
             return self.open(file, file, columns)
         names = [name for name in columns.text_columns or () if name_key(name) not in WORD_COLUMNS]
         return self.open(open_lines(path, self.layout(columns), (names or USUAL_TEXT_COLUMNS)[0]), file, columns)
@@ -154,5 +154,5 @@ def joined_text(value: dict[str, Any]) -> str:
     return value["text"] or " ".join(value["words"] or [])
 
 
-def _holds_conll(path: Path) -> bool:
-    return path.is_file() and file_type(path) not in (".parquet", ".xlsx") and is_conll(path)
+def _holds_conll(path: Path, columns: Columns) -> bool:
+    return path.is_file() and file_type(path) not in (".parquet", ".xlsx") and is_conll(path, columns.encoding)

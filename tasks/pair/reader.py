@@ -98,4 +98,4 @@ class PairReader(Reader[PairColumns]):
             return None
         if len(files) > 1:
             raise UserError(f"{path} is a transcript, so it goes by itself")
-        return read_text(path, MAX_LINE, newline="")
+        return read_text(path, columns.encoding, MAX_LINE, newline="")
