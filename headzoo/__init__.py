@@ -12,8 +12,9 @@ from headzoo.errors import UserError
 
 if TYPE_CHECKING:
     from headzoo.api import evaluate, make_dataset, train
+    from headzoo.estimator import Estimator
 
-__all__ = ["UserError", "evaluate", "make_dataset", "train"]
+__all__ = ["Estimator", "UserError", "evaluate", "make_dataset", "train"]
 
 
 def _register_models(_: object) -> None:
@@ -31,5 +32,5 @@ register_post_import_hook(lambda _: import_module("headzoo.models.pipeline"), "t
 
 def __getattr__(name: str) -> Any:
     if name in __all__:
-        return getattr(import_module("headzoo.api"), name)
+        return getattr(import_module("headzoo.estimator" if name == "Estimator" else "headzoo.api"), name)
     raise AttributeError(f"module 'headzoo' has no attribute {name!r}")

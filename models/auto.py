@@ -2,6 +2,7 @@
 
 from transformers import AutoConfig, AutoModel
 
+from .classify import ClassifyModel
 from .feature_tagger import FeatureTaggerModel
 from .hierarchy import HierarchyModel
 from .ner import NerModel
@@ -12,7 +13,7 @@ from .saving.portable import PortableModel
 
 MODEL_CLASSES: dict[str, type[PortableModel]] = {
     model.config_class.model_type: model
-    for model in (HierarchyModel, PairModel, RetrievalModel, NerModel, RatingModel, FeatureTaggerModel)
+    for model in (ClassifyModel, HierarchyModel, PairModel, RetrievalModel, NerModel, RatingModel, FeatureTaggerModel)
 }
 for _type, _model in MODEL_CLASSES.items():
     AutoConfig.register(_type, _model.config_class)

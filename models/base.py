@@ -51,7 +51,7 @@ class HeadzooModel(PortableModel):
         # An encoder that reads each text of an input apart gives one vector for each, side by side.
         parts = config.text_config.type_vocab_size if is_word_gru(config.text_config) else 1
         self.poolers = nn.ModuleList(Pooling(config.pooling, config.text_config.hidden_size) for _ in range(parts))
-        self.width = parts * config.text_config.hidden_size
+        self.width = self.feature_width(parts * config.text_config.hidden_size)
         self.head = self.build_head().float()  # a loader may have made half precision the default
         if config.memory_sizes:
             groups, directions = config.memory_sizes
@@ -60,6 +60,10 @@ class HeadzooModel(PortableModel):
             self.head.lexicon = Lexicon(config.text_config.vocab_size, config.lexicon_size, len(config.label_names()))
         self.tokenizer: PreTrainedTokenizerBase | None = None
         self.post_init()
+
+    def feature_width(self, pooled_width: int) -> int:
+        """Of a vector from `forward_features`."""
+        return pooled_width
 
     def build_head(self) -> Head:
         raise NotImplementedError

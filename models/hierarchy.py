@@ -6,8 +6,9 @@ from .base import HeadzooModel
 from .config import HeadzooConfig
 from .heads.base import Head
 from .heads.levels import DecoderHead, MlpHead
+from .heads.losses import label_loss
 from .heads.taxonomy import Taxonomy
-from .heads.tree import TreeHead
+from .heads.tree import NODE_TENSORS, TreeHead
 from .runtime.paths import PathPredictor
 from .saving.inheritance import LabelAxes
 from .specs.paths import HierarchySpec
@@ -29,7 +30,8 @@ class HierarchyModel(HeadzooModel):
         taxonomy = Taxonomy(config.paths or [])
         width, smoothing = self.width, config.label_smoothing_factor
         if config.head == "tree":
-            return TreeHead(taxonomy, width, config.state_size, config.head_dropout, smoothing)
+            loss = label_loss(config.independent_labels, smoothing, len(taxonomy.paths))
+            return TreeHead(taxonomy, width, config.state_size, config.head_dropout, loss)
         if config.several_labels:
             raise ValueError("rows with several paths need the tree head")
         if config.head == "mlp":
@@ -50,7 +52,7 @@ class HierarchyModel(HeadzooModel):
         head: Any = self.head
         nodes = head.taxonomy.nodes
         if isinstance(head, TreeHead):
-            return dict.fromkeys(("names", "node_vectors", "node_bias", "state_output"), (nodes,))
+            return dict.fromkeys(NODE_TENSORS, (nodes,))
         return {
             f"classifiers.{number}.{len(classifier) - 1}.{part}": (nodes[level],)
             for number, (classifier, level) in enumerate(zip(head.classifiers, head.taxonomy.levels, strict=True))
@@ -61,5 +63,5 @@ class HierarchyModel(HeadzooModel):
     def _around(cls, *args: Any) -> Self:
         model = super()._around(*args)
         if isinstance(model.head, TreeHead):
-            model.head.read_names(model.embed)
+            model.head.read_names(model.embed, {})
         return model

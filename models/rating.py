@@ -7,7 +7,7 @@ import torch
 from .base import HeadzooModel
 from .config import HeadzooConfig
 from .heads.base import Head
-from .heads.rating import OrdinalHead, RegressionHead, SoftmaxHead
+from .heads.rating import RegressionHead, scale_axes, scale_head
 from .runtime.scales import REGRESSION_SLOPE, ScalePredictor, halfway_cuts
 from .saving.inheritance import LabelAxes
 from .specs.rating import RatingSpec
@@ -25,22 +25,12 @@ class RatingModel(HeadzooModel):
     predictor_class = ScalePredictor
 
     def label_axes(self) -> LabelAxes:
-        levels = self.label_names()
-        if self.config.loss == "cross_entropy":
-            return dict.fromkeys(("output.weight", "output.bias"), (levels,))
-        return {"cuts": (levels[:-1],)} if self.config.loss == "ordinal" else {}  # a cut goes with the level below it
+        return scale_axes(self.config)
 
     def build_head(self) -> Head:
-        config, levels = self.config, self.config.levels or []
-        if len(levels) < 2 or levels != sorted(set(levels)):
-            raise ValueError("levels must be two or more rising numbers")
-        if config.loss == "ordinal":
-            return OrdinalHead(self.width, levels, config.level_counts or [1] * len(levels))
-        if config.loss == "cross_entropy":
-            return SoftmaxHead(self.width, levels)
-        head = RegressionHead(self.width, levels, config.loss)
-        if config.format_version == 1:  # it has its calibration among its weights
-            head.register_buffer("cuts", torch.empty(len(levels) - 1))
+        head = scale_head(self.config, self.width)
+        if isinstance(head, RegressionHead) and self.config.format_version == 1:  # its weights hold its calibration
+            head.register_buffer("cuts", torch.empty(len(head.levels) - 1))
             head.register_buffer("slope", torch.empty(1))
         return head
 

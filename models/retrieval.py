@@ -13,6 +13,7 @@ from .encoders.batching import real_tokens
 from .encoders.label_names import NameVectors
 from .heads.base import Features, Head
 from .heads.lexicon import Lexicon
+from .heads.losses import label_loss
 from .heads.names import NameHead
 from .heads.taxonomy import Taxonomy
 from .runtime.paths import RetrievalPredictor
@@ -40,6 +41,7 @@ class RetrievalModel(HeadzooModel):
 
     def build_head(self) -> Head:
         config = self.config
+        competing = 1 if config.top_down else len(config.paths or [])  # its forks have divided the chance already
         return NameHead(
             Taxonomy(config.paths or []),
             config.path_counts or [],
@@ -49,7 +51,7 @@ class RetrievalModel(HeadzooModel):
             whole_paths=not config.top_down,
             dropout=config.head_dropout,
             offset_dropout=config.offset_dropout,
-            smoothing=config.label_smoothing_factor,
+            loss=label_loss(config.independent_labels, config.label_smoothing_factor, competing),
         )
 
     def label_axes(self) -> LabelAxes:

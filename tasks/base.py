@@ -54,6 +54,12 @@ class Task:
     # These are named as `module:function`, since they import torch or scikit-learn.
     baselines: str = "headzoo.tasks.baselines:simple_baselines"
     fit: str | None = None  # without an encoder, it makes the model in place of the Trainer
+    # By the name of a field of the spec, the task to use in place of this one where that is true. It has the same
+    # name, spec class and reader.
+    variants: Mapping[str, "Task"] = field(default_factory=dict)
+
+    def variant(self, fields: Mapping[str, Any]) -> "Task":
+        return next((task for name, task in self.variants.items() if fields.get(name)), self)
 
     @property
     def has_encoder(self) -> bool:

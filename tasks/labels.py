@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Generic
 import numpy as np
 
 from headzoo.errors import UserError
-from headzoo.models.runtime.predictor import Logits, Predictor, SpecT, softmax
+from headzoo.models.runtime.predictor import Logits, Predictor, SpecT, sigmoid, softmax
 
 
 class LabelSpace(ABC, Generic[SpecT]):
@@ -64,6 +64,9 @@ class LabelSpace(ABC, Generic[SpecT]):
     ) -> list[Any]:
         """The answers of an `old` model, drawn by its logits, as targets for a model with `spec`."""
         known = self.known(old.spec)
+        if old.spec.independent_labels:  # a target is then a list
+            drawn = map(np.flatnonzero, chance.random(logits.shape) < sigmoid(logits))
+            return [[label for number in numbers for label in known[number][0]] for numbers in drawn]
         return [known[number][0] for number in drawn_classes(softmax(logits), chance)]
 
     def read_more_labels(self, file: str, columns: Any) -> dict[tuple[str, ...], str]:

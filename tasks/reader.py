@@ -1,7 +1,7 @@
 """The first part of a task: from files to inputs and targets."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
@@ -76,6 +76,13 @@ class Reader(ABC, Generic[ColumnsT]):
     @abstractmethod
     def read_target(self, row: Row, columns: ColumnsT) -> Any | None:
         """None if the row has no label."""
+
+    def settle(self, table: Table, columns: ColumnsT, old: Mapping[str, Any]) -> ColumnsT:
+        """The options that only the whole training table can decide, such as what its cells mean.
+
+        The rows that this reads are read again afterwards. `old` has the options of any model to go on from.
+        """
+        return columns
 
     def survey(self, inputs: Iterable[Any], targets: Iterable[Any], columns: ColumnsT) -> dict[str, Any]:
         """Defaults for the model's fields, from all rows of the training table, in their order."""

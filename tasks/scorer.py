@@ -1,7 +1,7 @@
 """The third part of a task: judging predictions against targets."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple
 
 from headzoo.models.runtime.names import path_key
@@ -61,9 +61,20 @@ class Scorer(ABC, Generic[SpecT]):
         """For the report: the input as one line of (text, label or ''), or as a true line and a given one."""
         return [[(text, "")]]
 
+    def answer(self, spec: SpecT, prediction: Prediction) -> Any:
+        """A prediction without its scores: the target that it stands for, where there is one."""
+        return prediction
+
     def as_prediction(self, spec: SpecT, target: Any) -> Prediction:
         """The prediction of a baseline that answers with this target."""
         raise NotImplementedError
+
+
+def verdicts_of_several(scored: Iterable[tuple[Sequence[str], float]], true: Iterable[Sequence[str]]) -> list[Verdict]:
+    """One for each label that is given, with its score, and one for each that is missed."""
+    missed = {path_key(label): tuple(label) for label in true}
+    given = [Verdict(score, tuple(label), missed.pop(path_key(label), ())) for label, score in scored]
+    return given + [Verdict(0.0, (), label) for label in missed.values()]
 
 
 def is_better_higher(metric: str) -> bool:

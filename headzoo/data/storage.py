@@ -1,9 +1,10 @@
 """Rows as Arrow on disk, in a file that has no name, so that no copy of them outlives the process."""
 
 import mmap
+import pickle
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import pyarrow as pa
 
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 else:
     Rows = Any
 BATCH_ROWS = 1000
+ItemT = TypeVar("ItemT")
+ResultT = TypeVar("ResultT")
 
 
 def on_disk(batches: Iterable[Mapping[str, Any]]) -> Rows:
@@ -51,3 +54,25 @@ def each_row(rows: Rows) -> Iterator[dict[str, Any]]:
 def evenly_spaced(rows: int, most: int) -> range:
     """Row numbers for a check that need not read them all."""
     return range(0, rows, rows // most + 1)
+
+
+def previewed(items: Iterator[ItemT], look: Callable[[Iterator[ItemT]], ResultT]) -> tuple[ResultT, Iterator[ItemT]]:
+    """What `look` makes of a stream, and the whole stream again. The items that it reads wait on disk."""
+    file, count = tempfile.TemporaryFile(), 0  # noqa: SIM115
+
+    def kept() -> Iterator[ItemT]:
+        nonlocal count
+        for item in items:
+            pickle.dump(item, file)
+            count += 1
+            yield item
+
+    def again() -> Iterator[ItemT]:
+        with file:
+            yield from (pickle.load(file) for _ in range(count))
+        yield from items
+
+    with write_errors(f"the rows to {tempfile.gettempdir()} (TMPDIR)"):
+        result = look(kept())
+        file.seek(0)
+    return result, again()

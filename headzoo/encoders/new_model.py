@@ -16,6 +16,7 @@ from headzoo.encoders.sentence_encoders import own_options
 from headzoo.encoders.word_vectors import save_word_encoder
 from headzoo.errors import UserError, first_line
 from headzoo.folders.model_folder import LOAD_ERRORS, load_model
+from headzoo.folders.stored import is_vector_file
 from headzoo.models.auto import MODEL_CLASSES
 from headzoo.models.base import HeadzooModel
 from headzoo.models.config import HeadzooConfig, PortableConfig
@@ -24,7 +25,7 @@ from headzoo.models.encoders.word_gru import is_word_gru
 from headzoo.models.runtime.tokenizing import token_spans
 from headzoo.models.saving.card import has_rare_words
 from headzoo.models.specs.base import EncoderSpec
-from headzoo.planning.facts import EncoderFacts, is_vector_file
+from headzoo.planning.facts import EncoderFacts
 from headzoo.settings.run_settings import Settings
 from headzoo.splits.loading import Splits
 

@@ -54,7 +54,8 @@ class Scorecard:
         if min_precision is not None:
             answers, sure = max(sum(count for count, _, _ in card.bins), 1), max(card.sure["answers"], 1)
             card.scores |= {"coverage": card.sure["answers"] / answers, "sure_precision": card.sure["right"] / sure}
-            card.scores |= {"mean_depth": card.sure["depth"] / sure} if card.sure["hedged"] else {}
+            if card.sure["hedged"] and not card.spec.independent_labels:
+                card.scores["mean_depth"] = card.sure["depth"] / sure
         return card
 
     def _noted(self, rows: Iterable[Row], predictions: Iterable[Any]) -> Iterator[tuple[Any, Any]]:

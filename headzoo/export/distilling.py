@@ -13,7 +13,7 @@ from transformers import PreTrainedModel
 from headzoo import defaults
 from headzoo.data.storage import on_disk
 from headzoo.models.base import HeadzooModel
-from headzoo.models.encoders.batching import pad_ids
+from headzoo.models.encoders.batching import pad_ids, texts_apart
 from headzoo.models.encoders.loading import encoder_layers
 from headzoo.models.encoders.windows import Windows
 from headzoo.models.runtime.lengths import in_chunks
@@ -70,12 +70,19 @@ def _fewer_layers(encoder: PreTrainedModel, count: int) -> PreTrainedModel:
 
 
 def _encoder_rows(model: HeadzooModel, inputs: Iterable[Any]) -> Iterator[Tokens]:
-    """What the encoder reads at once: an input, or one of its windows."""
+    """What the encoder reads at once: an input, one of its windows, or one text of a pair."""
     for chunk in in_chunks(inputs):
         columns = model.preprocess(chunk)
         if isinstance(model.config, WindowedSpec):
             padded, mask = pad_ids(columns["input_ids"], model.pad_token_id)
             windows = Windows.cut(mask, model.config)
-            ids = [row[real].tolist() for row, real in zip(windows.take(padded, 0), windows.real, strict=True)]
-            columns = Tokens(input_ids=ids, attention_mask=[[1] * len(row) for row in ids])
+            columns = _unpadded(windows.take(padded, 0), windows.real)
+        elif getattr(model.config, "apart", False):
+            types, _ = pad_ids(columns["token_type_ids"], 0)
+            columns = _unpadded(*texts_apart(*pad_ids(columns["input_ids"], 0), types, 0))
         yield columns
+
+
+def _unpadded(padded: Tensor, real: Tensor) -> Tokens:
+    ids = [row[own].tolist() for row, own in zip(padded, real, strict=True)]
+    return Tokens(input_ids=ids, attention_mask=[[1] * len(row) for row in ids])

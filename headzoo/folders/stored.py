@@ -4,9 +4,13 @@ import json
 import os
 from pathlib import Path
 
+from headzoo.data.files import file_type
 from headzoo.errors import UserError, first_line
 from headzoo.models.specs.base import ModelSpec
+from headzoo.settings.run_settings import Settings
 from headzoo.tasks import BY_MODEL_TYPE
+
+VECTOR_TYPES = (".txt", ".vec", ".bin")
 
 
 class ForeignModelError(UserError):
@@ -33,3 +37,19 @@ def stored_spec(name_or_path: str | os.PathLike[str]) -> ModelSpec:
         return BY_MODEL_TYPE[model_type].spec_class.of(values)
     except (ValueError, TypeError) as error:
         raise UserError(f"{problem}: {error}") from error
+
+
+def spec_to_go_on_from(settings: Settings) -> ModelSpec | None:
+    """That of the trained model which is named as the encoder, if it has the same task."""
+    name = settings.run.model_name_or_path
+    if name is None or is_vector_file(name):
+        return None
+    try:
+        return spec if isinstance(spec := stored_spec(name), settings.task.spec_class) else None
+    except ForeignModelError:
+        return None
+
+
+def is_vector_file(name: str) -> bool:
+    file = Path(name).expanduser()
+    return not file.is_dir() and (file.is_file() or file_type(file) in VECTOR_TYPES)

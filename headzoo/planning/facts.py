@@ -1,22 +1,16 @@
 """All that a plan may depend on, besides the flags: facts about the rows, the encoder and the hardware."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
-from headzoo.data.files import file_type
 from headzoo.errors import UserError
-from headzoo.folders.stored import ForeignModelError, stored_spec
 from headzoo.models.specs.base import ModelSpec
 from headzoo.planning.languages import language_shares
 from headzoo.settings.run_settings import Settings
 from headzoo.splits.loading import Splits
 from headzoo.tasks.labels import LabelSpace
-
-VECTOR_TYPES = (".txt", ".vec", ".bin")
 
 
 @dataclass(frozen=True)
@@ -45,17 +39,9 @@ class Hardware:
     has_accelerator: bool
 
 
-def is_vector_file(name: str) -> bool:
-    file = Path(name).expanduser()
-    return not file.is_dir() and (file.is_file() or file_type(file) in VECTOR_TYPES)
-
-
 def row_facts(settings: Settings, splits: Splits) -> RowFacts:
     """It refuses rows that give no model, or that the model could not be scored on."""
-    task, encoder, targets, old = settings.task, settings.run.model_name_or_path, splits.train["target"][:], None
-    if encoder is not None and not is_vector_file(encoder):
-        with suppress(ForeignModelError):
-            old = stored if isinstance(stored := stored_spec(encoder), task.spec_class) else None
+    task, encoder, targets, old = splits.task, settings.run.model_name_or_path, splits.train["target"][:], splits.old
     try:
         labels = task.labels.fit(targets, splits.columns, old)
     except UserError:
@@ -64,7 +50,7 @@ def row_facts(settings: Settings, splits: Splits) -> RowFacts:
         raise UserError(f"{splits.name}: {error}") from error
     fields = {"columns": splits.columns.remembered(), **splits.survey, **labels, **settings.model}
     spec = task.spec_class.of(fields)
-    splits.check_labels(task, spec)
+    splits.check_labels(spec)
     is_ours_to_choose = task.has_encoder and encoder is None
     return RowFacts(
         training=len(splits.train),
@@ -80,7 +66,10 @@ def row_facts(settings: Settings, splits: Splits) -> RowFacts:
 def _missing_share(labels: LabelSpace[Any], targets: Sequence[Any], old: ModelSpec) -> float:
     old_targets, counts = zip(*labels.known(old), strict=True)
     strata = iter(labels.strata([*targets, *old_targets]))  # in one call, since they depend on one another
-    present = set(islice(strata, len(targets)))
-    return sum(count for stratum, count in zip(strata, counts, strict=True) if stratum not in present) / max(
-        sum(counts), 1
+    present, names = set(islice(strata, len(targets))), labels.class_counts(targets).keys()
+    lacking = (
+        count
+        for target, stratum, count in zip(old_targets, strata, counts, strict=True)
+        if stratum not in present and not names & labels.class_counts([target]).keys()
     )
+    return sum(lacking) / max(sum(counts), 1)

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 def compare(variants: Variants, splits: Splits, metrics: Sequence[str] = ()) -> Iterator[dict[str, Any]]:
     """One result for each system as it finishes; then a table in the log. The first metric gets the interval."""
-    task, points, metrics = variants.task, variants.grid(), metrics or [variants.task.scorer.main_metric]
+    task, points, metrics = splits.task, variants.grid(), metrics or [splits.task.scorer.main_metric]
     split, scored = ("validation", splits.validation) if splits.test is None else ("test", splits.test)
     if scored is None or not len(splits.train):
         raise UserError("compare needs training rows, and validation or test rows")

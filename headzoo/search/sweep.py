@@ -58,11 +58,11 @@ def sweep(variants: Variants, splits: Splits, folder: Path, search: str, trials:
 def _search(
     variants: Variants, splits: Splits, folder: Path, search: str, trials: int, spread: float
 ) -> dict[str, Any]:
-    task, cache = variants.task, FeatureCache()
+    task, cache = splits.task, FeatureCache()
     grid = variants.grid() if search == "grid" else []
     if splits.validation is None:
         raise UserError("sweep needs validation rows")
-    study = _open_study(folder, variants)
+    study = _open_study(folder, variants, task.scorer.main_metric)
 
     def objective(trial: optuna.Trial, point: dict[str, Any] | None) -> float:
         trial.set_user_attr("search", search)
@@ -113,7 +113,7 @@ def _search(
     }
 
 
-def _open_study(folder: Path, variants: Variants) -> optuna.Study:
+def _open_study(folder: Path, variants: Variants, metric: str) -> optuna.Study:
     run, fresh = variants.settings().run, not (folder / STUDY).exists()
     if run.overwrite_output_dir:
         (folder / STUDY).unlink(missing_ok=True)
@@ -123,7 +123,7 @@ def _open_study(folder: Path, variants: Variants) -> optuna.Study:
     study = optuna.create_study(
         storage=f"sqlite:///{folder / STUDY}",
         study_name="headzoo",
-        direction="maximize" if is_better_higher(variants.task.scorer.main_metric) else "minimize",
+        direction="maximize" if is_better_higher(metric) else "minimize",
         pruner=optuna.pruners.MedianPruner(n_startup_trials=3, n_warmup_steps=1),
         load_if_exists=True,
     )

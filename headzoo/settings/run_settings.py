@@ -1,7 +1,7 @@
 """Every option of a training run, checked, and sorted by who reads it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from headzoo.data.columns import Columns
@@ -98,6 +98,16 @@ def make_settings(task: Task, recipe: Mapping[str, Any], overrides: Mapping[str,
         check_options(settings.columns)
         task.spec_class.of(model)
     return settings
+
+
+def with_rows(settings: Settings, task: Task, columns: Columns) -> Settings:
+    """`task` and `columns` are as the rows have settled them, which can make an option of the model inapplicable."""
+    flags = train_flags(task)
+    values = {name: flag.default for name, flag in flags.items()} | asdict(columns) | dict(settings.model)
+    for name in settings.model:
+        if name in flags and (other := flags[name].unmet_condition(values)):
+            raise UserError(f"--{name} does not apply to these rows, which call for --{other} {values[other]}")
+    return replace(settings, task=task, columns=columns)
 
 
 def stored_columns(task: Task, stored: Mapping[str, Any] | None, changes: Mapping[str, Any]) -> Columns:

@@ -3,17 +3,18 @@
 import logging
 import random
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from headzoo.data.columns import Columns, usual_columns
-from headzoo.data.storage import Rows, on_disk, values
+from headzoo.data.storage import Rows, on_disk, previewed, values
 from headzoo.data.tables import Source, Sources, Table, open_hub_dataset
 from headzoo.defaults import validation_rows
 from headzoo.errors import UserError
+from headzoo.folders.stored import spec_to_go_on_from
 from headzoo.models.runtime.names import text_key
 from headzoo.models.specs.base import ModelSpec
-from headzoo.settings.run_settings import Settings
+from headzoo.settings.run_settings import Settings, with_rows
 from headzoo.splits.rows import read_labelled, resolve_columns
 from headzoo.splits.sampling import equalize, hold_out, hold_out_groups
 from headzoo.splits.unknown_labels import UnknownLabels
@@ -26,6 +27,8 @@ HELD_STRETCHES = 5  # rows that belong with their neighbours are held out in thi
 
 @dataclass
 class Splits:
+    task: Task  # the variant that the rows call for
+    old: ModelSpec | None  # of a model of that task to go on from
     name: str  # of the training table
     columns: Columns
     survey: dict[str, Any]  # defaults for the model's options, from the whole training table
@@ -35,10 +38,14 @@ class Splits:
     sources: dict[str, str] = field(default_factory=dict)  # the names of the validation and test tables, if given
     overlap: dict[str, int] = field(default_factory=dict)  # how many of their rows have a training row's text, if any
 
-    def check_labels(self, task: Task, spec: ModelSpec) -> None:
+    def settled(self, settings: Settings) -> Settings:
+        """The settings with the task's variant, once they are checked against what the rows have shown."""
+        return with_rows(settings, self.task, self.columns)
+
+    def check_labels(self, spec: ModelSpec) -> None:
         """Refuse, before training, rows that a model with this spec could not be scored on."""
         for split, source in self.sources.items():
-            UnknownLabels(task, spec, values(getattr(self, split), "target")).check(source)
+            UnknownLabels(self.task, spec, values(getattr(self, split), "target")).check(source)
 
     def caveats(self, split: str) -> dict[str, int]:
         """What must stand beside that split's scores."""
@@ -49,13 +56,18 @@ def load_splits(settings: Settings, given: Mapping[str, Sources], with_test: boo
     """Read and check every row now, so that a fault in the test file does not wait for the end of training."""
     task, run = settings.task, settings.run
     tables, optional = open_tables(settings, given, with_test)
+    old = spec_to_go_on_from(settings)
     if "train" not in tables:
-        return _without_training_rows(settings, tables)
+        return _without_training_rows(settings, old, tables)
     first = tables.pop("train")
     for name in ("validation_fraction", "group_column"):
         if "validation" in tables and getattr(run, name) is not None:
             raise UserError(f"--{name} does not apply: the validation rows are {tables['validation'].name}")
-    columns = resolve_columns(task.reader, first, settings.columns)
+    stored = {} if old is None else old.columns or {}
+    columns, first.rows = previewed(
+        first.rows, lambda rows: task.reader.settle(replace(first, rows=rows), settings.columns, stored)
+    )
+    columns = resolve_columns(task.reader, first, columns)
     group = run.group_column or next(iter(usual_columns(first, task.reader.usual_group_columns)), None)
     train = read_labelled(task.reader, first, columns, group_column=None if run.group_column == "" else group)
     rows = {
@@ -68,6 +80,8 @@ def load_splits(settings: Settings, given: Mapping[str, Sources], with_test: boo
         in_sequence = task.reader.in_sequence(values(train, "input"), columns)
     except ValueError as error:
         raise UserError(f"{first.name}: {error}") from error
+    task = task.variant(survey)
+    settings = with_rows(settings, task, columns)
 
     chance = random.Random(settings.data_seed)
     wanted = min(max(1, round(len(train) * run.train_fraction)), run.max_train_samples or len(train))
@@ -86,17 +100,17 @@ def load_splits(settings: Settings, given: Mapping[str, Sources], with_test: boo
     shared = {name: sum(key in trained_on for key in text_keys(task, scored)) for name, scored in rows.items()}
     sources = {name: tables[name].name for name in rows}
     overlap = {name: count for name, count in shared.items() if count}
-    return Splits(first.name, columns, survey, train, validation, rows.get("test"), sources, overlap)
+    return Splits(task, old, first.name, columns, survey, train, validation, rows.get("test"), sources, overlap)
 
 
-def _without_training_rows(settings: Settings, tables: Mapping[str, Table]) -> Splits:
+def _without_training_rows(settings: Settings, old: ModelSpec | None, tables: Mapping[str, Table]) -> Splits:
     if "validation" in tables:
         raise UserError("there are validation rows but no --train_file")
     log.warning("No --train_file: the model goes by the names of its labels alone")
-    test = read_labelled(settings.task.reader, tables["test"], settings.columns) if "test" in tables else None
-    return Splits(
-        "the labels", settings.columns, {}, on_disk([]), None, test, {name: t.name for name, t in tables.items()}
-    )
+    reader, columns = settings.task.reader, settings.columns
+    test = read_labelled(reader, tables["test"], columns) if "test" in tables else None
+    survey, sources = reader.survey([], [], columns), {name: table.name for name, table in tables.items()}
+    return Splits(settings.task.variant(survey), old, "the labels", columns, survey, on_disk([]), None, test, sources)
 
 
 def text_keys(task: Task, rows: Rows) -> list[bytes]:

@@ -69,6 +69,7 @@ def fit_model(
 ) -> Fitted:
     """Only checkpoints are written to the folder. `cache` and `callbacks` are those of `Training`."""
     keep_within_cpu_quota()
+    settings = splits.settled(settings)
     if settings.task.fit:
         return _fit_without_encoder(settings, splits, facts)
     name = choose_encoder(settings, facts)

@@ -12,10 +12,10 @@ from headzoo.data.storage import Rows
 from headzoo.models.base import HeadzooModel
 from headzoo.models.encoders.batching import pad_ids
 from headzoo.models.heads.lexicon import Lexicon
-from headzoo.models.heads.losses import label_shares
+from headzoo.models.heads.losses import true_classes as true_columns
 from headzoo.models.runtime.lengths import in_chunks
 from headzoo.models.runtime.names import path_key
-from headzoo.tasks.fitting import class_shares, fit_with_prior, softmax_loss
+from headzoo.tasks.fitting import fit_with_prior, sigmoid_loss, softmax_loss, true_classes
 from headzoo.tasks.privacy import common_items
 from headzoo.training.features import token_ids
 
@@ -27,6 +27,7 @@ SOLVER_TOLERANCE = 1e-2
 SOLVER_CLASSES = 128  # solved at once; this bounds memory at rows x 128
 # A normal prior on the blend, for a lexicon that has every token. It decides where validation rows are few or none.
 PRIOR_BLEND = (0.75, 0.9, -0.3)
+INDEPENDENT_BLEND = (0.75, 0.5, -0.25)  # it adds up to 1, which leaves each label as common as it is
 PRIOR_SPREAD = (0.25, 0.5, 0.5)
 Batches = list[tuple[Tensor, Tensor]]  # token ids, and the mask of the real ones
 Penalty = Callable[[Tensor], Tensor]  # the product of a quadratic penalty's matrix with a move of the weights
@@ -48,7 +49,7 @@ def fit_lexicon(model: HeadzooModel, texts: Iterable[str], rows: Rows) -> Lexico
     covered = sum(lexicon.slots[ids[real]].count_nonzero() for ids, real in batches) / sum(
         real.sum() for _, real in batches
     )
-    lexicon.blend.lerp_(torch.tensor(PRIOR_BLEND), covered)
+    lexicon.blend.lerp_(torch.tensor(INDEPENDENT_BLEND if model.config.independent_labels else PRIOR_BLEND), covered)
     _fit_weights(lexicon, batches, labels, lambda move: RIDGE_PENALTY * move)
     return lexicon
 
@@ -76,15 +77,15 @@ def widen_lexicon(old_model: HeadzooModel, model: HeadzooModel, texts: Iterable[
     return lexicon
 
 
-def blended(lexicon: Lexicon, rows: Rows, logits: np.ndarray, refit: bool) -> np.ndarray:
+def blended(lexicon: Lexicon, rows: Rows, logits: np.ndarray, independent: bool, refit: bool) -> np.ndarray:
     """The head's logits for validation rows, with the lexicon. `refit` first makes their labels likeliest."""
     scores = torch.cat([lexicon.scores(ids, real) for ids, real in _token_batches(rows)])
     terms = lexicon.terms(torch.from_numpy(logits), scores).numpy()
     if refit:
-        shares = class_shares(rows["labels"][:], logits.shape[1])
+        true = true_classes(rows["labels"][:], logits.shape[1])
 
         def loss(blend: np.ndarray) -> tuple[float, np.ndarray]:
-            total, slopes = softmax_loss(terms @ blend.astype(np.float32), shares)
+            total, slopes = (sigmoid_loss if independent else softmax_loss)(terms @ blend.astype(np.float32), true)
             return float(total), slopes.ravel() @ terms.reshape(slopes.size, -1)
 
         lexicon.blend.copy_(torch.from_numpy(fit_with_prior(loss, lexicon.blend.tolist(), PRIOR_SPREAD)))
@@ -132,7 +133,7 @@ def _fit_weights(lexicon: Lexicon, batches: Batches, labels: Tensor, penalty: Pe
         rows = torch.cat(parts)
         matrix, transposed = rows.to_sparse_csr(), rows.T.to_sparse_csr()
     for some in labels[labels >= 0].unique().split(SOLVER_CLASSES):
-        errors = label_shares(labels, some) - matrix @ lexicon.weights[:, some]
+        errors = true_columns(labels, some) - matrix @ lexicon.weights[:, some]
         lexicon.weights[:, some] += _ridge(matrix, transposed, errors, penalty)
 
 

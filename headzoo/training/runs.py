@@ -39,7 +39,7 @@ def run_training(settings: Settings, sources: Mapping[str, Sources]) -> tuple["P
                 raise UserError("an adapter on a local encoder is of no use to others: leave out --lora_adapter_only")
             check_access(folder, run)
         splits = load_splits(settings, sources)
-        log_summary(task, splits)
+        log_summary(splits.task, splits)
         facts = row_facts(settings, splits)
         from headzoo.training.fitting import fit_model  # torch is imported only now that all has been checked
 

@@ -210,7 +210,7 @@ class Training:
         given = self.model, self._texts(), self.train
         lexicon = widen_lexicon(old, *given) if old else fit_lexicon(*given)
         if self.validation is not None and logits is not None:
-            logits = blended(lexicon, self.validation, logits, refit=old is None)
+            logits = blended(lexicon, self.validation, logits, self.model.config.independent_labels, refit=old is None)
         self.model.set_lexicon(lexicon)
         return logits
 

@@ -77,3 +77,11 @@ def reuse_freed_memory() -> None:
 
 def token_budget(device: torch.device) -> int:
     return CPU_TOKEN_BUDGET if device.type == "cpu" else ACCELERATOR_TOKEN_BUDGET
+
+
+def texts_apart(input_ids: Tensor, real: Tensor, token_type_ids: Tensor, pad_token_id: int) -> tuple[Tensor, Tensor]:
+    """Rows of two texts -> twice as many rows of one, the first texts before the second; and their mask."""
+    own = torch.cat([real & (token_type_ids == kind) for kind in (0, 1)])
+    lengths = own.sum(1, keepdim=True)
+    filled = torch.arange(int(lengths.max()), device=real.device) < lengths
+    return input_ids.new_full(filled.shape, pad_token_id).masked_scatter(filled, input_ids.repeat(2, 1)[own]), filled

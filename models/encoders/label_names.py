@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from ..heads.taxonomy import STOP
+from ..heads.taxonomy import STOP, name_text
 from ..runtime.lengths import batches_by_length
 from ..runtime.tokenizing import tokenize_texts
 from .backends import without_dropout
@@ -66,6 +66,6 @@ def _tokenized_names(model: Any) -> dict[int, list[int]]:
     config = model.config
     described = dict(zip(map(tuple, config.paths), config.descriptions, strict=True))
     nodes = {number: node for number, node in enumerate(model.head.taxonomy.nodes) if node[-1] != STOP}
-    texts = [": ".join(filter(None, [node[-1].replace("_", " "), described[node]])) for node in nodes.values()]
+    texts = [name_text(node[-1], described[node]) for node in nodes.values()]
     tokens = tokenize_texts(model.text_tokenizer, texts, config.token_limit, 0, config.text_prefix)
     return dict(zip(nodes, tokens["input_ids"], strict=True))

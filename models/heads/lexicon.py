@@ -43,7 +43,8 @@ class Lexicon(nn.Module):
 
     def terms(self, logits: Tensor, scores: Tensor) -> Tensor:
         """(rows, classes, 3), for a product of experts. Both know how common a class is; the last can undo that."""
-        return torch.stack([logits, (scores.clamp(min=0) + SCORE_FLOOR).log(), self.log_counts.expand_as(logits)], -1)
+        log_shares = self.log_counts.log_softmax(0).expand_as(logits)
+        return torch.stack([logits, (scores.clamp(min=0) + SCORE_FLOOR).log(), log_shares], -1)
 
     def forward(self, logits: Tensor, input_ids: Tensor, real: Tensor) -> Tensor:
         return (self.terms(logits, self.scores(input_ids, real)) * self.blend).sum(-1)

@@ -1,15 +1,18 @@
 """Losses. Each is a mean over all rows of the batch, so that accumulated batches add up to one large batch."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
 from ..runtime.lengths import IGNORED_LABEL
 
+SHIFT_SCALE = 10.0  # so that a shift moves several logits in a few hundred steps. Saved weights depend on it.
 
-def label_shares(labels: Tensor, classes: Tensor) -> Tensor:
-    """(rows,) or (rows, k) labels -> (rows, classes): each row's true classes share 1."""
-    labels = labels.view(len(labels), -1)
-    return (labels[..., None] == classes).sum(1) / (labels != IGNORED_LABEL).sum(1, keepdim=True).clamp(min=1)
+
+def true_classes(labels: Tensor, classes: Tensor) -> Tensor:
+    """(rows,) or (rows, k) labels -> (rows, classes): 1 where a row has that class."""
+    return (labels.view(len(labels), -1, 1) == classes).any(1).float()
 
 
 def cross_entropy(logits: Tensor, labels: Tensor, smoothing: float = 0.0, weights: Tensor | None = None) -> Tensor:
@@ -18,12 +21,52 @@ def cross_entropy(logits: Tensor, labels: Tensor, smoothing: float = 0.0, weight
     A row with only IGNORED_LABEL adds zero, and still counts.
     """
     if labels.ndim == 2:
-        shares = label_shares(labels, torch.arange(logits.shape[1], device=labels.device))
+        true = true_classes(labels, torch.arange(logits.shape[1], device=labels.device))
+        shares = true / true.sum(1, keepdim=True).clamp(min=1)
         each = nn.functional.cross_entropy(logits, shares, weights, label_smoothing=smoothing, reduction="none")
         return (each * shares.any(1)).mean()
     return nn.functional.cross_entropy(
         logits, labels, weights, ignore_index=IGNORED_LABEL, label_smoothing=smoothing, reduction="none"
     ).mean()
+
+
+class LabelLoss(nn.Module):
+    """From a head's scores to its logits and its loss, where the classes compete in one softmax."""
+
+    def __init__(self, smoothing: float) -> None:
+        super().__init__()
+        self.smoothing = smoothing
+
+    def forward(self, scores: Tensor, labels: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        return scores, None if labels is None else cross_entropy(scores, labels, self.smoothing)
+
+
+class IndependentLoss(LabelLoss):
+    """The same where each label is there or not, whatever the others are.
+
+    The loss is a sum over the labels, and they start as rare as `first_shift` makes them. With a mean, and a start
+    at even odds, the first epochs would only learn that most labels are absent.
+    """
+
+    def __init__(self, smoothing: float, first_shift: float) -> None:
+        super().__init__(smoothing)
+        self.first_shift = first_shift
+        self.shift = nn.Parameter(torch.empty(1))
+
+    def reset_parameters(self) -> None:
+        nn.init.constant_(self.shift, self.first_shift / SHIFT_SCALE)
+
+    def forward(self, scores: Tensor, labels: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        logits = scores + SHIFT_SCALE * self.shift
+        if labels is None:
+            return logits, None
+        true = true_classes(labels, torch.arange(logits.shape[1], device=labels.device))
+        true = true.lerp(true.mean(1, keepdim=True), self.smoothing)
+        return logits, nn.functional.binary_cross_entropy_with_logits(logits, true, reduction="sum") / len(logits)
+
+
+def label_loss(independent: bool, smoothing: float, labels: int) -> LabelLoss:
+    return IndependentLoss(smoothing, -math.log(labels)) if independent else LabelLoss(smoothing)
 
 
 def regression_loss(kind: str, predictions: Tensor, targets: Tensor, low: float, high: float) -> Tensor:

@@ -9,7 +9,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from transformers import initialization
 
 from .base import Head
-from .losses import cross_entropy
+from .losses import LabelLoss
 from .taxonomy import STOP, Taxonomy
 
 # Window and name vectors have about unit length, and the learnt terms start at zero. So an untrained head goes by the
@@ -68,10 +68,10 @@ class NameHead(Head):
         whole_paths: bool,
         dropout: float,
         offset_dropout: float,
-        smoothing: float,
+        loss: LabelLoss,
     ) -> None:
         super().__init__()
-        self.taxonomy, self.pooling, self.offset_dropout, self.smoothing = taxonomy, pooling, offset_dropout, smoothing
+        self.taxonomy, self.pooling, self.offset_dropout, self.loss = taxonomy, pooling, offset_dropout, loss
         self.whole_paths = whole_paths
         routes = [(*path, STOP) for path, count in zip(taxonomy.paths, counts, strict=True) if count]
         passed = {route[:level] for route in routes for level in range(1, len(route) + 1)}
@@ -121,7 +121,7 @@ class NameHead(Head):
         scores = WINDOW_POOLINGS[self.pooling](each, rows, real.sum(1, keepdim=True))
         scores = scores + bias.T
         logits = scores if self.whole_paths else self.taxonomy.path_scores(self.taxonomy.sibling_log_softmax(scores))
-        return logits, None if labels is None else cross_entropy(logits, labels, self.smoothing)
+        return self.loss(logits, labels)
 
     def _along(self, values: Tensor) -> Tensor:
         """(nodes, width) -> (paths, width): the sum along each path."""

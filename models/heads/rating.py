@@ -1,12 +1,14 @@
 """Heads for an ordered scale. `runtime/scales.py` decodes their logits."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from transformers import initialization
 
 from ..runtime.scales import STEPS
+from ..specs.rating import ScaleSpec
 from .base import Head
 from .losses import level_cross_entropy, ordinal_loss, regression_loss
 
@@ -79,3 +81,20 @@ class RegressionHead(RatingHead):
             return logits, None
         low, *_, high = self.level_steps(logits).tolist()
         return logits, regression_loss(self.loss, logits[:, 0], self.in_steps(labels), low, high)
+
+
+def scale_head(spec: ScaleSpec, width: int) -> RatingHead:
+    levels = spec.levels or []
+    if len(levels) < 2 or levels != sorted(set(levels)):
+        raise ValueError("levels must be two or more rising numbers")
+    if spec.loss == "ordinal":
+        return OrdinalHead(width, levels, spec.level_counts or [1] * len(levels))
+    return SoftmaxHead(width, levels) if spec.loss == "cross_entropy" else RegressionHead(width, levels, spec.loss)
+
+
+def scale_axes(spec: ScaleSpec) -> dict[str, Any]:
+    """The `label_axes` of a model with that head."""
+    levels = spec.label_names()
+    if spec.loss == "cross_entropy":
+        return dict.fromkeys(("output.weight", "output.bias"), (levels,))
+    return {"cuts": (levels[:-1],)} if spec.loss == "ordinal" else {}  # a cut goes with the level below it

@@ -89,6 +89,11 @@ class Taxonomy(nn.Module):
         return classes.masked_fill((nodes == len(self.nodes)) | (labels[:, None] == IGNORED_LABEL), IGNORED_LABEL)
 
 
+def name_text(name: str, description: str) -> str:
+    """What the encoder reads of a label."""
+    return ": ".join(filter(None, [name.replace("_", " "), description]))
+
+
 def _by_level(nodes: set[LabelPath]) -> list[LabelPath]:
     return sorted(nodes, key=lambda node: (len(node), node))
 

@@ -1,14 +1,14 @@
 """The default hierarchy head: a GRU decoder that reads the text and the labels' names at every level."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from .base import Head
-from .losses import cross_entropy
-from .taxonomy import STOP, Taxonomy
+from .losses import LabelLoss
+from .taxonomy import STOP, Taxonomy, name_text
 
 # Text and name vectors have unit length, and the learnt terms start at zero. So an untrained head ranks paths by their
 # names, and these factors set how fast each term departs from that. Saved weights depend on them.
@@ -16,10 +16,11 @@ NAME_SCALE = 8.0
 NODE_SCALE = 5.0
 QUERY_SCALE = 0.3
 GRU_NAME_SCALE = 4.0
+NODE_TENSORS = ("names", "node_vectors", "node_bias", "state_output")  # those with an entry for each node
 
 
 class TreeHead(Head):
-    """Scores every node, sums the scores along each path, and takes one softmax over the paths.
+    """Scores every node, and sums the scores along each path.
 
     A node's score adds the text's match with the node's name, with a learnt vector of the node, and with the state of
     a GRU that has walked from the root to the node's parent. All branches are walked, so the best path is exact.
@@ -28,10 +29,10 @@ class TreeHead(Head):
     center: Tensor  # (width,): the mean text vector
     names: Tensor  # (nodes, width): from the encoder as it was before training
 
-    def __init__(self, taxonomy: Taxonomy, width: int, state_size: int, dropout: float, smoothing: float) -> None:
+    def __init__(self, taxonomy: Taxonomy, width: int, state_size: int, dropout: float, loss: LabelLoss) -> None:
         super().__init__()
         self.taxonomy = taxonomy
-        self.smoothing = smoothing
+        self.loss = loss
         nodes = len(taxonomy.nodes)
         self.register_buffer("center", torch.empty(width))
         self.register_buffer("names", torch.empty(nodes, width))
@@ -51,10 +52,10 @@ class TreeHead(Head):
         nn.init.ones_(self.name_weight)
         nn.init.normal_(self.state_output, std=0.01)
 
-    def read_names(self, embed: Callable[[Sequence[str]], Tensor]) -> None:
+    def read_names(self, embed: Callable[[Sequence[str]], Tensor], descriptions: Mapping[str, str]) -> None:
         nodes = self.taxonomy.nodes
         names = sorted({node[-1] for node in nodes} - {STOP})
-        vectors = normalize(embed([name.replace("_", " ") for name in names]))
+        vectors = normalize(embed([name_text(name, descriptions.get(name, "")) for name in names]))
         by_name = dict(zip(names, normalize(vectors - vectors.mean(0)), strict=True))
         by_name[STOP] = torch.zeros_like(vectors[0])
         self.names.copy_(torch.stack([by_name[node[-1]] for node in nodes]))
@@ -73,8 +74,7 @@ class TreeHead(Head):
             + (states * self.state_output).sum(-1)
             + self.node_bias
         )
-        logits = self.taxonomy.path_scores(node_scores)
-        return logits, None if labels is None else cross_entropy(logits, labels, self.smoothing)
+        return self.loss(self.taxonomy.path_scores(node_scores), labels)
 
     def _walk(self, text: Tensor) -> Tensor:
         seen = self.text_input(text * text.shape[1] ** 0.5)

@@ -103,6 +103,9 @@ class EntityPredictor(Predictor[EntitySpecT, EntityPrediction]):
         found = self.find_runs(passages, logits)
         return [passage.prediction(runs, options) for passage, runs in zip(passages, found, strict=True)]
 
+    def predict_proba(self, inputs: str | Iterable[Input]) -> np.ndarray:
+        raise ValueError("a tagger has no probabilities for a whole text: each entity from `predict` has its `score`")
+
     def find_runs(self, passages: Sequence[Passage], logits: Logits) -> list[list[ScoredRun]]:
         """The temperature divides the score of a whole sequence, so it changes the entities' scores alone."""
         rows = [own[: len(passage.spans)] for passage, own in zip(passages, logits, strict=True)]

@@ -1,43 +1,39 @@
-"""Tokenizing two texts together, and decoding their class."""
+"""Tokenizing two texts together."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
-from ..specs.pair import PairSpec
+from ..specs.classes import PairSpec
+from .classes import ClassPredictor
 from .lengths import check_length, in_chunks
-from .predictions import ClassPrediction, Input, ScoredLabel, TextSpan
-from .predictor import Logits, Predictor, RankOptions, calibrated, likeliest, softmax
+from .predictions import Input, TextSpan
+from .predictor import PredictOptions, Predictor
+from .scales import ScalePredictor
 from .sentences import pairs_in_context, sentence_spans
-from .tokenizing import Tokens, tokenize_pairs
+from .tokenizing import Tokens, tokenize_pairs, tokenize_texts
 
 
-class PairPredictor(Predictor[PairSpec, ClassPrediction]):
-    options_class = RankOptions
+class ReadsPairs(Predictor[PairSpec, Any]):
+    """The first step of a predictor, whatever it decodes."""
 
     def tokenize(self, inputs: Sequence[Input]) -> Tokens:
         spec, pairs = self.spec, [_two_texts(value) for value in inputs]
+        if spec.apart:
+            return self._tokenize_apart(pairs)
         return tokenize_pairs(self.tokenizer, pairs, spec.token_limit, bool(spec.running_text), spec.text_prefix)
 
-    def decode(self, inputs: Sequence[Input], logits: Logits, options: RankOptions) -> list[ClassPrediction]:
-        """The `label` and its probability as `score`. Of two classes, the rarer is given above `threshold`."""
-        classes, thresholds = self.spec.classes or [], self.spec.thresholds
-        if (threshold := options.threshold) is not None:
-            if len(classes) != 2 or threshold == 1:
-                raise ValueError("threshold must be between 0 and 1, and is for a model of two classes")
-            thresholds = [threshold if number == self.spec.rarest else 1 - threshold for number in range(2)]
-        chances = softmax(calibrated(self.spec, logits))
-        chosen = (chances / np.asarray(thresholds or 1.0)).argmax(1)
-        scores = chances[np.arange(len(chances)), chosen].tolist()
-        predictions = [ClassPrediction(label=classes[n], score=s) for n, s in zip(chosen, scores, strict=True)]
-        if options.top_k:
-            for prediction, *ranked in zip(predictions, *likeliest(chances, options.top_k), strict=True):
-                prediction["top_k"] = [ScoredLabel(label=classes[n], score=s) for n, s in zip(*ranked, strict=True)]
-        options.flag_unsure(predictions, scores)
-        return predictions
+    def _tokenize_apart(self, pairs: Sequence[Sequence[str]]) -> Tokens:
+        """Each text as it would be alone, one after the other. `token_type_ids` tells whose a token is."""
+        spec, texts = self.spec, [text for pair in pairs for text in pair]
+        alone = tokenize_texts(self.tokenizer, texts, spec.token_limit, 0, spec.text_prefix)
+        both = list(zip(alone["input_ids"][::2], alone["input_ids"][1::2], strict=True))
+        tokens = Tokens(input_ids=[first + second for first, second in both])
+        tokens["token_type_ids"] = [[0] * len(first) + [1] * len(second) for first, second in both]
+        tokens["attention_mask"] = [[1] * len(ids) for ids in tokens["input_ids"]]
+        tokens.truncated_rows = {number // 2 for number in alone.truncated_rows}
+        return tokens
 
-    def predict_text(self, text: str, options: RankOptions) -> list[Any]:
+    def predict_text(self, text: str, options: PredictOptions) -> list[Any]:
         """A single string is running text: each sentence after its first gets a prediction, with a `TextSpan`."""
         if not self.spec.running_text:
             raise ValueError("this model was not trained on running text, so it needs pairs of texts")
@@ -49,6 +45,14 @@ class PairPredictor(Predictor[PairSpec, ClassPrediction]):
             {**prediction, **TextSpan(start=start, end=end, text=text[start:end])}
             for prediction, (start, end) in zip(predictions, spans[1:], strict=True)
         ]
+
+
+class PairPredictor(ReadsPairs, ClassPredictor[PairSpec]):
+    pass
+
+
+class PairScalePredictor(ReadsPairs, ScalePredictor[PairSpec]):
+    pass
 
 
 def _two_texts(value: Any) -> list[str]:

@@ -11,8 +11,8 @@ from ..specs.options import option
 from ..specs.paths import PathSpec, RetrievalSpec
 from .lengths import window_starts
 from .names import with_ancestors
-from .predictions import Input, PathPrediction, ScoredPath, TextSpan
-from .predictor import Logits, Predictor, RankOptions, calibrated, likeliest, softmax
+from .predictions import Input, PathPrediction, ScoredPath, ScoredPaths, TextSpan
+from .predictor import Logits, Predictor, RankOptions, likeliest
 from .tokenizing import token_spans
 
 EVIDENCE_TOKENS = 32
@@ -29,10 +29,13 @@ class PathPredictor(Predictor[PathSpecT, PathPrediction]):
     def decode(self, inputs: Sequence[Input], logits: Logits, options: RankOptions) -> list[PathPrediction]:
         """The best `path` and its `score`. `top_k` adds that many paths; a threshold adds `paths` and `scores`."""
         paths, threshold = self.spec.paths or [], options.threshold or self.spec.threshold
-        if threshold and options.min_precision is not None:
-            raise ValueError("min_precision is for one path a row; with several, raise the threshold")
-        chances = softmax(calibrated(self.spec, logits))
-        counts = (chances >= threshold * chances.max(1, keepdims=True)).sum(1) if threshold else [1] * len(chances)
+        chances, least = self.chances(logits), options.min_precision
+        if self.spec.independent_labels:
+            counts = (chances >= threshold).sum(1).clip(min=1)
+        elif threshold and least is not None:
+            raise ValueError("min_precision does not apply where several paths share one score: raise the threshold")
+        else:
+            counts = (chances >= threshold * chances.max(1, keepdims=True)).sum(1) if threshold else [1] * len(chances)
         predictions = []
         for count, numbers, scores in zip(counts, *likeliest(chances, max(options.top_k or 1, *counts)), strict=True):
             ranked = [ScoredPath(path=list(paths[n]), score=score) for n, score in zip(numbers, scores, strict=True)]
@@ -42,8 +45,11 @@ class PathPredictor(Predictor[PathSpecT, PathPrediction]):
             if options.top_k:
                 prediction["top_k"] = ranked[: options.top_k]
             predictions.append(prediction)
-        if options.min_precision is not None:
-            self._go_up_until_sure(predictions, chances, options.min_precision)
+        if least is not None and threshold:
+            for prediction in predictions:
+                _hold_back_unsure(prediction, least)
+        elif least is not None:
+            self._go_up_until_sure(predictions, chances, least)
         return predictions
 
     def _go_up_until_sure(self, predictions: list[PathPrediction], chances: np.ndarray, least: float) -> None:
@@ -57,11 +63,20 @@ class PathPredictor(Predictor[PathSpecT, PathPrediction]):
         totals = np.add.reduceat(chances[:, [number for _, number in below]], starts, axis=1).clip(max=1)
         ranks = (np.array(list(map(len, nodes))) + totals / 2) * (totals >= least)
         for prediction, own_totals, number in zip(predictions, totals, ranks.argmax(1), strict=True):
-            best = ScoredPath(path=prediction["path"], score=prediction["score"])
+            best = ScoredPaths(path=prediction["path"], score=prediction["score"])
             is_sure = own_totals[number] >= least
             prediction["path"] = list(nodes[number]) if is_sure else []
             prediction["score"] = float(own_totals[number] if is_sure else own_totals.max())
             prediction["unsure"], prediction["best"] = not is_sure, best
+
+
+def _hold_back_unsure(prediction: PathPrediction, least: float) -> None:
+    """Of several paths, those that are less likely than that go."""
+    paths, scores = prediction["paths"], prediction["scores"]
+    prediction["best"] = {"path": paths[0], "score": scores[0], "paths": paths, "scores": scores}
+    count = sum(score >= least for score in scores)
+    prediction["paths"], prediction["scores"] = paths[:count], scores[:count]
+    prediction["path"], prediction["unsure"] = paths[0] if count else [], count < len(paths)
 
 
 @dataclass
@@ -92,8 +107,9 @@ class RetrievalPredictor(PathPredictor[RetrievalSpec]):
             if len(pieces) > 1:
                 texts = [text[piece[0][0] : piece[-1][1]] for piece in pieces]
                 logits = np.asarray(self.backend.logits(self.tokenize(texts)))
-                # Unlike probabilities, log odds do not round to 1.
-                log_odds = logits[:, path] - np.logaddexp.reduce(np.delete(logits, path, axis=1), axis=1)
+                log_odds = logits[:, path]  # unlike probabilities, these do not round to 1
+                if not spec.independent_labels:
+                    log_odds = log_odds - np.logaddexp.reduce(np.delete(logits, path, axis=1), axis=1)
                 tokens = pieces[log_odds.argmax()]
         start, end = (tokens[0][0], tokens[-1][1]) if tokens else (0, 0)
         # Out to whole words, in scripts that have spaces.

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import NotRequired, TypedDict
 
 Input = str | Iterable[str] | Mapping[str, object]  # a text; two texts; or a list of words, perhaps in a dict
+Label = str | int | float | bool
 
 
 class PredictKeywords(TypedDict, total=False):
@@ -30,21 +31,34 @@ class ScoredPath(TypedDict):
     score: float
 
 
-class PathPrediction(ScoredPath, Marks, total=False):
+class ScoredPaths(ScoredPath, total=False):
     paths: list[list[str]]
     scores: list[float]
+
+
+class PathPrediction(ScoredPaths, Marks, total=False):
     top_k: list[ScoredPath]
-    best: ScoredPath  # with `min_precision`, the answer that there would be without it
+    best: ScoredPaths  # with `min_precision`, the answer that there would be without it
     evidence: TextSpan
 
 
 class ScoredLabel(TypedDict):
-    label: str
+    label: Label
     score: float
 
 
 class ClassPrediction(ScoredLabel, Marks, total=False):
     top_k: list[ScoredLabel]
+
+
+class ScoredLabels(TypedDict):
+    labels: list[Label]
+    scores: list[float]
+
+
+class LabelsPrediction(ScoredLabels, Marks, total=False):
+    top_k: list[ScoredLabel]
+    best: ScoredLabels  # with `min_precision`, the answer that there would be without it
 
 
 class RatingPrediction(Marks):

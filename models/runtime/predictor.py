@@ -40,7 +40,7 @@ class RankOptions(PredictOptions):
     top_k: int | None = option(None, "Add this many of the likeliest answers.", within=(1, NO_LIMIT))
     threshold: float | None = option(
         None,
-        "In place of the model's own: of two classes, the rarer one's probability; of paths, a share of the best score",
+        "In place of the model's own: the least probability of one of several labels, or of the rarer of two classes.",
         within=(ABOVE_ZERO, 1),
     )
 
@@ -66,6 +66,10 @@ class Predictor(Generic[SpecT, PredictionT]):
         """`options` is of the predictor's `options_class`."""
         raise NotImplementedError
 
+    def chances(self, logits: Logits) -> np.ndarray:
+        """The calibrated probabilities, (rows, outputs)."""
+        return (sigmoid if self.spec.independent_labels else softmax)(calibrated(self.spec, logits))
+
     def predict_chunk(self, inputs: Sequence[Input], options: Any) -> list[PredictionT]:
         tokens = self.tokenize(inputs)
         predictions: list[Any] = self.decode(inputs, self.backend.logits(tokens), options)
@@ -80,15 +84,19 @@ class Predictor(Generic[SpecT, PredictionT]):
         """A list with a prediction for each input, in order; for a single string, one prediction."""
         if isinstance(inputs, str):
             return self.predict_text(inputs, self.checked_options(options))
-        if hasattr(inputs, "columns") or isinstance(inputs, Mapping):  # iterating would yield the column names
-            raise TypeError("pass the texts themselves, such as frame['text'], not a table")
         return list(self.iter_predictions(inputs, **options))
+
+    def predict_proba(self, inputs: str | Iterable[Input]) -> np.ndarray:
+        """(inputs, outputs); for a single string, (outputs,)."""
+        if isinstance(inputs, str):
+            return self.predict_proba([inputs])[0]
+        parts = [self.chances(self.backend.logits(self.tokenize(chunk))) for chunk in self._chunks(inputs)]
+        return np.concatenate(parts) if parts else np.zeros((0, len(self.spec.output_names())))
 
     def iter_predictions(self, inputs: Iterable[Input], **options: Unpack[PredictKeywords]) -> Iterator[PredictionT]:
         """`predict` as a stream, holding one chunk of inputs at a time."""
         checked = self.checked_options(options)
-        chunks = in_chunks(inputs, most_rows=1 + CHUNK_LOGITS // self.logits_a_row)
-        return (prediction for chunk in chunks for prediction in self.predict_chunk(chunk, checked))
+        return (prediction for chunk in self._chunks(inputs) for prediction in self.predict_chunk(chunk, checked))
 
     def checked_options(self, keywords: Mapping[str, Any]) -> PredictOptions:
         known = [item.name for item in option_fields(self.options_class)]
@@ -98,6 +106,11 @@ class Predictor(Generic[SpecT, PredictionT]):
             )
         check_options(options := self.options_class(**keywords))
         return options
+
+    def _chunks(self, inputs: Iterable[Input]) -> Iterator[list[Input]]:
+        if hasattr(inputs, "columns") or isinstance(inputs, Mapping):  # iterating would yield the column names
+            raise TypeError("pass the texts themselves, such as frame['text'], not a table")
+        return in_chunks(inputs, most_rows=1 + CHUNK_LOGITS // self.logits_a_row)
 
     @property
     def logits_a_row(self) -> int:

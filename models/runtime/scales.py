@@ -1,15 +1,17 @@
 """Decoding an ordered scale: a real rating, for squared error, and a level, for absolute error."""
 
 from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 
-from ..specs.rating import RatingSpec
+from ..specs.rating import ScaleSpec
 from .predictions import Input, RatingPrediction
 from .predictor import Logits, PredictOptions, Predictor, calibrated, sigmoid, softmax
 
 STEPS = 4  # heads read any scale as five stars, so that their losses and rates mean the same on all
 REGRESSION_SLOPE = 2.5  # logits of being above a cut, for each step past it. Saved calibrations depend on it.
+ScaleSpecT = TypeVar("ScaleSpecT", bound=ScaleSpec)
 
 
 def in_steps(ratings: Sequence[float], levels: Sequence[float]) -> np.ndarray:
@@ -22,7 +24,7 @@ def halfway_cuts(levels: Sequence[float]) -> np.ndarray:
     return (steps[1:] + steps[:-1]) / 2
 
 
-def level_logits(spec: RatingSpec, logits: Logits) -> np.ndarray:
+def level_logits(spec: ScaleSpec, logits: Logits) -> np.ndarray:
     """What calibration acts on: for `cross_entropy`, a logit for each level; otherwise, for being above each cut."""
     given = np.asarray(logits, np.float64)
     if spec.loss in ("ordinal", "cross_entropy"):
@@ -30,7 +32,7 @@ def level_logits(spec: RatingSpec, logits: Logits) -> np.ndarray:
     return REGRESSION_SLOPE * (given - halfway_cuts(spec.levels or []))
 
 
-def level_chances(spec: RatingSpec, logits: np.ndarray) -> np.ndarray:
+def level_chances(spec: ScaleSpec, logits: np.ndarray) -> np.ndarray:
     """From `level_logits`, calibrated or not -> (rows, levels)."""
     if spec.loss == "cross_entropy":
         return softmax(logits)
@@ -38,11 +40,14 @@ def level_chances(spec: RatingSpec, logits: np.ndarray) -> np.ndarray:
     return -np.diff(above, prepend=1, append=0)
 
 
-class ScalePredictor(Predictor[RatingSpec, RatingPrediction]):
+class ScalePredictor(Predictor[ScaleSpecT, RatingPrediction]):
+    def chances(self, logits: Logits) -> np.ndarray:
+        return level_chances(self.spec, calibrated(self.spec, level_logits(self.spec, logits)))
+
     def decode(self, inputs: Sequence[Input], logits: Logits, options: PredictOptions) -> list[RatingPrediction]:
         """`rating` is the mean, `label` the median level, and `score` that level's chance."""
         spec, levels = self.spec, self.spec.levels or []
-        chances = level_chances(spec, calibrated(spec, level_logits(spec, logits)))
+        chances = self.chances(logits)
         if spec.loss in ("ordinal", "cross_entropy"):
             ratings = chances @ np.asarray(levels, np.float64)
         else:  # a regression head's one logit is the rating, in steps

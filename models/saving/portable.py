@@ -5,6 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Unpack
 
+import numpy as np
 from torch import nn
 from transformers import PreTrainedModel
 
@@ -38,6 +39,14 @@ class PortableModel(PreTrainedModel):
             tags: For entities, add the words of a raw text and a tag for each.
         """
         return self.predictor().predict(inputs, **options)
+
+    def predict_proba(self, inputs: str | Iterable[Input]) -> np.ndarray:
+        """Calibrated probabilities: a row for each input, and a column for each label of `config.id2label`.
+
+        Args:
+            inputs: As for `predict`.
+        """
+        return self.predictor().predict_proba(inputs)
 
     def iter_predictions(
         self, inputs: Iterable[Input], **options: Unpack[PredictKeywords]

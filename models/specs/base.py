@@ -15,6 +15,7 @@ CUTTING_OPTIONS = {"max_seq_length", "ending_share"}
 TOKEN_DROPOUT_HELP = "Share of a long text's tokens that each training step leaves out; short texts lose fewer."
 TOKEN_SPAN_HELP = "Token dropout leaves out runs of this many tokens."
 ENDING_SHARE_HELP = "Of the tokens that are read of a text that is cut, the share taken from its end."
+LEXICON_HELP = "Blend in a linear model on the text's tokens."
 ClassT = TypeVar("ClassT")
 
 
@@ -65,6 +66,11 @@ class ModelSpec:
     def output_names(self) -> list[str]:
         """The values of `config.id2label`."""
         return self.label_names()
+
+    @property
+    def independent_labels(self) -> bool:
+        """Whether each label has a probability of its own. If not, they add up to one."""
+        return False
 
     @property
     def read_limit(self) -> int | None:

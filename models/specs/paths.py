@@ -3,10 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 from ..runtime.names import distinct_paths, path_key, with_ancestors
-from .base import TOKEN_DROPOUT_HELP, EncoderSpec, WholeTextSpec, WindowedSpec, spec_class
+from .base import LEXICON_HELP, TOKEN_DROPOUT_HELP, EncoderSpec, WholeTextSpec, WindowedSpec, spec_class
 from .options import NO_LIMIT, option
 
-LEXICON_HELP = "Blend in a linear model on the text's tokens."
 UNTUNED_THRESHOLD = 0.3
 TREE = {"head": ("tree",)}
 DECODER = {"head": ("decoder",)}
@@ -14,12 +13,12 @@ DECODER = {"head": ("decoder",)}
 
 @spec_class
 class PathSpec(EncoderSpec):
-    """There is a logit for each of `paths`. Their softmax is each path's probability; several true ones share it."""
+    """There is a logit for each of `paths`."""
 
     paths: list[list[str]] | None = None
     path_counts: list[int] | None = None  # of the training rows
     several_labels: bool = False  # whether a row may have several paths
-    threshold: float | None = None  # if so, how likely one must be, as a share of the best
+    threshold: float | None = None  # if so, how likely one must be; in format 1, as a share of the best
     lexicon: bool = option(True, LEXICON_HELP)
     label_smoothing_factor: float = option(0.0, "Label smoothing in the head's cross-entropies.", within=(0, 1))
 
@@ -31,6 +30,11 @@ class PathSpec(EncoderSpec):
 
     def label_names(self) -> list[str]:
         return [" > ".join(path) for path in self.paths or []]
+
+    @property
+    def independent_labels(self) -> bool:
+        """In format 1, a row's true paths share one softmax."""
+        return self.several_labels and self.format_version > 1
 
     @property
     def wants_lexicon(self) -> bool:

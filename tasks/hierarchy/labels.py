@@ -9,15 +9,14 @@ import numpy as np
 
 from headzoo.models.runtime.lengths import IGNORED_LABEL
 from headzoo.models.runtime.names import LabelPath, distinct_paths, path_key, with_ancestors
-from headzoo.models.runtime.predictor import Logits, Predictor, softmax
+from headzoo.models.runtime.predictor import Logits, Predictor
 from headzoo.models.specs.paths import PathSpec
-from headzoo.tasks.fitting import class_shares, fit_temperature
+from headzoo.tasks.fitting import best_thresholds, fit_independent, fit_softmax_temperature, true_classes
 from headzoo.tasks.hierarchy.reader import PathColumns, Paths
 from headzoo.tasks.hierarchy.taxonomy_file import MAX_LABELS, read_taxonomy
 from headzoo.tasks.labels import LabelSpace, rarest_labels
 
 log = logging.getLogger(__name__)
-THRESHOLDS = np.logspace(-2, 0, 41)
 
 
 class PathLabels(LabelSpace[PathSpec]):
@@ -54,14 +53,15 @@ class PathLabels(LabelSpace[PathSpec]):
         spec, logits = predictor.spec, np.asarray(logits, np.float64)
         labels = self.encode(spec, targets)
         if spec.several_labels:
-            spec.threshold = tune_threshold(logits, class_shares(labels, logits.shape[1]) > 0)
-            log.info("A path is given if it has %.2f of the best path's score", spec.threshold)
+            spec.temperature, spec.shifts = fit_independent(logits, true_classes(labels, logits.shape[1]))
+            spec.threshold = best_thresholds(predictor.chances(logits).reshape(-1, 1)).item()
+            log.info("A path is given from a probability of %.2f", spec.threshold)
         else:
-            right = logits.argmax(1) == labels
-            spec.temperature = fit_temperature(lambda heat: (softmax(logits / heat).max(1), right))
+            spec.temperature = fit_softmax_temperature(logits, labels)
 
     def keep_calibration(self, old: PathSpec, spec: PathSpec) -> None:
-        spec.temperature, spec.threshold = old.temperature, old.threshold or spec.threshold
+        if old.independent_labels == spec.independent_labels:
+            spec.temperature, spec.shifts, spec.threshold = old.temperature, old.shifts, old.threshold
 
 
 def _all_paths(given: Paths, old: Paths, described: dict[LabelPath, str], columns: PathColumns) -> Paths:
@@ -86,14 +86,7 @@ def _all_paths(given: Paths, old: Paths, described: dict[LabelPath, str], column
     log.info("%d paths, to depth %d, such as %s", len(paths), depth, paths[0])
     if depth == 1:
         log.warning(
-            "The labels have one level. If they are paths, name their separator with --label_separator; "
-            "if a cell holds several, with --path_separator."
+            "The labels have one level. If they are paths, name their separator with --label_separator. "
+            "If not, the task `classify` is made for them."
         )
     return paths
-
-
-def tune_threshold(logits: np.ndarray, true: np.ndarray) -> float:
-    """The one with the best F1 over paths; of several, the middle one. Both arrays are (rows, paths)."""
-    ratios = np.exp(logits - logits.max(1, keepdims=True))
-    scores = np.array([(true & (ratios >= t)).sum() / ((ratios >= t).sum() + true.sum()) for t in THRESHOLDS])
-    return float(np.quantile(THRESHOLDS[scores == scores.max()], 0.5, method="lower"))

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +20,7 @@ from headzoo.data.tables import Row, Table
 from headzoo.errors import UserError
 from headzoo.models.runtime.names import name_key, path_key
 from headzoo.models.specs.options import option
+from headzoo.tasks.hierarchy.not_a_tree import side_by_side
 from headzoo.tasks.reader import Reader
 
 Paths = list[list[str]]  # a target: the row's paths, of which there is often one
@@ -27,6 +28,7 @@ USUAL_LABEL_COLUMNS = ("label", "labels", "path", "category", "categories", "cla
 LEVEL_COLUMN = re.compile(r"(l|lvl|level|cat|category|label|class)[ _-]?(\d+)", re.IGNORECASE)
 DEFAULT_SEPARATOR = " > "
 MAX_DEPTH = 64
+ONE_HOT_ADVICE = "If each label has a column of 0 and 1, use the task `classify`."
 
 
 @dataclass
@@ -47,6 +49,15 @@ class PathReader(Reader[PathColumns]):
 
     def is_usual(self, column: str) -> bool:
         return super().is_usual(column) or names_level_columns([column])
+
+    def settle(self, table: Table, columns: PathColumns, old: Mapping[str, Any]) -> PathColumns:
+        """Labels that stand side by side would make a tree that means nothing."""
+        if columns.path_separator is None and (example := side_by_side(table, self.label_columns(table, columns))):
+            raise UserError(
+                f"{table.name}: {example[:80]} looks like labels that stand side by side. If so, use the task "
+                "`classify`; if it is a path in a tree, add --path_separator ''."
+            )
+        return columns
 
     def read_target(self, row: Row, columns: PathColumns) -> Paths | None:
         return read_paths([row.get(column) for column in columns.label_columns or []], columns) or None
@@ -73,7 +84,7 @@ def path_columns(table: Table, columns: PathColumns) -> list[str]:
         candidates = [[column for _, column in sorted(family)] for family in families.values()]
         candidates += [[column] for column in usual_columns(table, USUAL_LABEL_COLUMNS)]
         if len(candidates) != 1:
-            raise missing_column(table, "cannot tell which columns hold the label.", "label_columns")
+            raise missing_column(table, f"cannot tell which columns hold the label. {ONE_HOT_ADVICE}", "label_columns")
         found = find_columns(table, candidates[0], "label_columns")
     if len(found) > 1 and columns.label_separator:
         raise UserError(f"--label_separator does not apply, and must be '': the levels are columns, {', '.join(found)}")

@@ -6,7 +6,7 @@ from typing import Any
 from headzoo.models.runtime.names import path_key
 from headzoo.models.specs.paths import PathSpec
 from headzoo.tasks.hierarchy.reader import Paths
-from headzoo.tasks.scorer import Prediction, Scorer, Verdict
+from headzoo.tasks.scorer import Prediction, Scorer, Verdict, verdicts_of_several
 
 PLOTTED_LEVELS = 8
 
@@ -21,24 +21,26 @@ class PathScorer(Scorer[PathSpec]):
         return [PathAccuracy(), NodeF1()]
 
     def metric_rows(self, spec: PathSpec, predictions: Iterable[Prediction], targets: Iterable[Paths]) -> Iterable[Any]:
-        given = (row.get("paths", [row.get("best", row)["path"]]) for row in predictions)
+        unhedged = (row.get("best", row) for row in predictions)
+        given = (row.get("paths", [row["path"]]) for row in unhedged)
         return zip(*((list(map(path_key, paths)) for paths in rows) for rows in (given, targets)), strict=True)
 
     def verdicts(self, spec: PathSpec, prediction: Prediction, target: Paths) -> list[Verdict]:
-        """Several paths count as one label. An answer that stops short, to be sure, is judged as far as it goes."""
+        """An answer that stops short, to be sure, is judged as far as it goes."""
         if "paths" in prediction or len(target) > 1:
-            sides = (prediction.get("paths", [prediction["path"]]), target)
-            given, true = ((" | ".join(" > ".join(path) for path in sorted(paths, key=path_key)),) for paths in sides)
-            return [
-                Verdict(
-                    sum(prediction.get("scores", [prediction["score"]])), given, true, prediction.get("unsure", False)
-                )
-            ]
+            paths, scores = (
+                prediction.get("paths", [prediction["path"]]),
+                prediction.get("scores", [prediction["score"]]),
+            )
+            return verdicts_of_several(((path, s) for path, s in zip(paths, scores, strict=True) if path), target)
         given, depth = tuple(prediction["path"]), len(prediction["path"]) if "best" in prediction else None
         return [Verdict(prediction["score"], given, tuple(target[0][:depth]), prediction.get("unsure", False))]
 
     def before_hedging(self, prediction: Prediction) -> Prediction | None:
         return prediction.get("best")
+
+    def answer(self, spec: PathSpec, prediction: Prediction) -> Paths:
+        return prediction.get("paths", [prediction["path"]])
 
     def as_prediction(self, spec: PathSpec, target: Paths) -> Prediction:
         return {"path": target[0], "paths": target}

@@ -1,52 +1,29 @@
-"""Flat classes, one a row; calibrating them, and choosing their decision thresholds."""
+"""The classes of pairs, of which one may be rare: calibrating them, and choosing their decision thresholds."""
 
 import logging
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from headzoo.models.runtime.lengths import IGNORED_LABEL
-from headzoo.models.runtime.names import distinct_paths, name_key
 from headzoo.models.runtime.predictor import Logits, Predictor, calibrated, sigmoid, softmax
-from headzoo.models.specs.pair import PairSpec
-from headzoo.tasks.fitting import class_shares, fit_with_prior, softmax_loss
-from headzoo.tasks.labels import LabelSpace, by_new_labels
+from headzoo.models.specs.classes import PairSpec
+from headzoo.tasks.classify.labels import ClassLabels
+from headzoo.tasks.fitting import fit_with_prior, softmax_loss, true_classes
+from headzoo.tasks.labels import by_new_labels
 
 log = logging.getLogger(__name__)
-MAX_CLASSES = 1000
 CANDIDATES = 201
 ROUNDS = 2
 MIN_FACTOR = 0.05  # a model's order of the rows is never reversed on the word of a few of them
 
 
-class ClassLabels(LabelSpace[PairSpec]):
-    def strata(self, targets: Sequence[str]) -> list[str]:
-        return list(map(name_key, targets))
+class PairLabels(ClassLabels[PairSpec]):
+    most_classes = 1000
 
-    def fit(self, targets: Sequence[str], columns: object, old: PairSpec | None = None) -> dict[str, Any]:
-        known = dict(self.known(old)) if old else {}
-        classes = [
-            name for [name] in distinct_paths(([name] for name in (*targets, *known)), ([name] for name in known))
-        ]
-        if len(classes) < 2:
-            raise ValueError(f"every training row has the label {classes[0]!r}; a model needs at least two")
-        if len(classes) > MAX_CLASSES:
-            raise ValueError(
-                f"there are {len(classes):,} classes, and the limit is {MAX_CLASSES:,}: is it the label column?"
-            )
-        counts = Counter(map(name_key, targets)) + Counter({name_key(name): count for name, count in known.items()})
-        fields = {"classes": classes, "class_counts": [counts[name_key(name)] for name in classes]}
+    def fit(self, targets: Sequence[str], columns: Any, old: PairSpec | None = None) -> dict[str, Any]:
         # A few rows picked from running text do not show that they are that.
-        return fields | ({"running_text": True} if old and old.running_text else {})
-
-    def known(self, spec: PairSpec) -> list[tuple[str, int]]:
-        return list(zip(spec.classes or [], spec.class_counts or [], strict=True))
-
-    def encode(self, spec: PairSpec, targets: Sequence[str]) -> list[int]:
-        numbers = {name_key(name): number for number, name in enumerate(spec.classes or [])}
-        return [numbers.get(name_key(target), IGNORED_LABEL) for target in targets]
+        return super().fit(targets, columns, old) | ({"running_text": True} if old and old.running_text else {})
 
     def majority_ratio(self, spec: PairSpec) -> float:
         return spec.majority_ratio if spec.tune_threshold else 0
@@ -55,7 +32,7 @@ class ClassLabels(LabelSpace[PairSpec]):
         spec, logits = predictor.spec, np.asarray(logits, np.float64)
         if not spec.tune_threshold:
             return
-        true = class_shares(self.encode(spec, targets), logits.shape[1])
+        true = true_classes(self.encode(spec, targets), logits.shape[1])
         spec.temperature, spec.shifts = fit_scale_and_shifts(logits, true)
         spec.thresholds = tune_thresholds(calibrated(spec, logits), true).tolist()
         pairs = zip(spec.label_names(), spec.thresholds, strict=True)

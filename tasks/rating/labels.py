@@ -9,7 +9,7 @@ import numpy as np
 
 from headzoo.models.runtime.predictor import Logits, Predictor
 from headzoo.models.runtime.scales import level_chances, level_logits
-from headzoo.models.specs.rating import RatingSpec
+from headzoo.models.specs.rating import ScaleSpec
 from headzoo.tasks.fitting import fit_with_prior, softmax_loss
 from headzoo.tasks.labels import LabelSpace, by_new_labels, drawn_classes
 from headzoo.tasks.rating.reader import RatingColumns, read_rating
@@ -21,7 +21,7 @@ MAX_STRATA = 21  # 0 to 10 in halves
 SPREAD = 0.3  # of the prior on each log factor and on the shift
 
 
-class Scale(LabelSpace[RatingSpec]):
+class Scale(LabelSpace[ScaleSpec]):
     def strata(self, targets: Sequence[float]) -> list[float]:
         """Real ratings fall into tenths, with the two ends apart, so that training keeps the whole range."""
         if len(set(targets)) <= MAX_STRATA:
@@ -32,7 +32,7 @@ class Scale(LabelSpace[RatingSpec]):
     def class_counts(self, targets: Sequence[float]) -> Counter[str]:
         return Counter(f"{rating:g}" for rating in targets) if len(set(targets)) <= MAX_STRATA else Counter()
 
-    def fit(self, targets: Sequence[float], columns: RatingColumns, old: RatingSpec | None = None) -> dict[str, Any]:
+    def fit(self, targets: Sequence[float], columns: RatingColumns, old: ScaleSpec | None = None) -> dict[str, Any]:
         words = columns.label_order
         if old is not None and bool(old.level_names) == bool(words):
             targets = [*targets, *np.repeat(_levels_among(old, words), np.maximum(old.level_counts or 1, 1)).tolist()]
@@ -46,19 +46,19 @@ class Scale(LabelSpace[RatingSpec]):
         counts = np.bincount(nearest_levels(targets, levels), minlength=len(levels))
         return {"levels": levels, "level_names": words, "level_counts": counts.tolist()}
 
-    def known(self, spec: RatingSpec) -> list[tuple[float, int]]:
+    def known(self, spec: ScaleSpec) -> list[tuple[float, int]]:
         levels = spec.levels or []
         return list(zip(map(float, levels), spec.level_counts or [1] * len(levels), strict=True))
 
-    def label_test(self, spec: RatingSpec) -> Callable[[float], dict[str, bool]]:
+    def label_test(self, spec: ScaleSpec) -> Callable[[float], dict[str, bool]]:
         """A rating between two levels is on the scale."""
         lowest, *_, highest = spec.levels or []
         return lambda rating: {f"{rating:g}": lowest <= rating <= highest}
 
-    def encode(self, spec: RatingSpec, targets: Sequence[float]) -> list[float]:
+    def encode(self, spec: ScaleSpec, targets: Sequence[float]) -> list[float]:
         return list(targets)
 
-    def calibrate(self, predictor: Predictor[RatingSpec, Any], logits: Logits, targets: Sequence[float]) -> None:
+    def calibrate(self, predictor: Predictor[ScaleSpec, Any], logits: Logits, targets: Sequence[float]) -> None:
         spec, levels = predictor.spec, np.array(predictor.spec.levels)
         logits = level_logits(spec, logits)
         passed = ((np.array(targets)[:, None] - levels[:-1]) / np.diff(levels)).clip(0, 1)  # of each step of the scale
@@ -69,13 +69,13 @@ class Scale(LabelSpace[RatingSpec]):
         else:
             spec.temperature, spec.shifts = _fit_cuts(logits, passed)
 
-    def keep_calibration(self, old: RatingSpec, spec: RatingSpec) -> None:
+    def keep_calibration(self, old: ScaleSpec, spec: ScaleSpec) -> None:
         """A cut goes with the level below it."""
         cuts = [each.label_names()[:-1] for each in (old, spec)]
         spec.temperature, spec.shifts = old.temperature, old.shifts and by_new_labels(old.shifts, *cuts)
 
     def draw(
-        self, old: Predictor[RatingSpec, Any], spec: RatingSpec, logits: np.ndarray, chance: np.random.Generator
+        self, old: Predictor[ScaleSpec, Any], spec: ScaleSpec, logits: np.ndarray, chance: np.random.Generator
     ) -> list[float]:
         levels, chances = (
             _levels_among(old.spec, spec.level_names),
@@ -84,7 +84,7 @@ class Scale(LabelSpace[RatingSpec]):
         return [levels[number] for number in drawn_classes(chances, chance)]
 
 
-def _levels_among(old: RatingSpec, words: Sequence[str] | None) -> list[Any]:
+def _levels_among(old: ScaleSpec, words: Sequence[str] | None) -> list[Any]:
     """An old model's levels, as targets of a new one with these words. A new word moves those above it."""
     if old.level_names and words:
         return [read_rating(word, words) for word in old.level_names]

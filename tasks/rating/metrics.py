@@ -6,13 +6,14 @@ from typing import Any
 
 import datasets
 import numpy as np
+from scipy.stats import rankdata
 
 from headzoo.tasks.metrics import Counts, LocalMetric
 from headzoo.tasks.rating.labels import MAX_LEVELS, nearest_levels
 
 
 class RatingScores(LocalMetric):
-    """Errors of ratings and of labels; accuracy; and Cohen's kappa, weighted by squared differences of rank.
+    """Errors of ratings and of labels; accuracy; correlations; and Cohen's kappa with quadratic weights.
 
     A prediction is [rating, label] and a reference [rating], all in the user's units.
     """
@@ -33,6 +34,7 @@ class RatingScores(LocalMetric):
         for prefix, errors in zip(("", "label_"), given.T - true, strict=True):
             counts.update({f"{prefix}mae": np.abs(errors).sum(), f"{prefix}mse": np.square(errors).sum()})
         counts["real"] = int(is_real)
+        counts.update((given[:, 0] + 1j * true).tolist())  # ranks need every pair, and this is its smallest form
         return counts
 
     def summarize(self, counts: Counts) -> dict[str, float]:
@@ -49,4 +51,15 @@ class RatingScores(LocalMetric):
         return {name: float(counts[name] / rows.sum()) for name in ("mae", "mse", "label_mae", "label_mse")} | {
             "accuracy": mean(given == true),
             "quadratic_weighted_kappa": 1 - mean((given - true) ** 2) / by_chance if by_chance else 0.0,
+            **_correlations(counts),
         }
+
+
+def _correlations(counts: Counts) -> dict[str, float]:
+    """Each is 0 where it is undefined."""
+    pairs = {key: count for key, count in counts.items() if isinstance(key, complex)}
+    both = np.repeat(list(pairs), list(pairs.values()))
+    values = np.stack([both.real, both.imag])
+    if not np.ptp(values, axis=1).all():
+        return {"pearson": 0.0, "spearman": 0.0}
+    return {"pearson": float(np.corrcoef(values)[0, 1]), "spearman": float(np.corrcoef(rankdata(values, axis=1))[0, 1])}

@@ -50,10 +50,12 @@ def test_the_blend_leans_on_whichever_model_is_right(encoder, rows):
     model, (texts, labels) = tiny_model(encoder), rows
     lexicon = fitted(model, texts, labels)
     noise = 3 * torch.randn(len(texts), len(PATHS))
-    fitting.blended(lexicon, token_rows(model, texts, labels), noise.numpy(), refit=True)
+    fitting.blended(lexicon, token_rows(model, texts, labels), noise.numpy(), False, refit=True)
     assert lexicon.blend[0] < 0.3 and lexicon.blend[1] > 1.5
     others, lexicon = labels.roll(1), fitted(model, texts, labels)
-    fitting.blended(lexicon, token_rows(model, texts, others), 3 * torch.eye(len(PATHS))[others].numpy(), refit=True)
+    fitting.blended(
+        lexicon, token_rows(model, texts, others), 3 * torch.eye(len(PATHS))[others].numpy(), False, refit=True
+    )
     assert lexicon.blend[0] > 1 and lexicon.blend[1] < 0.3
 
 
@@ -69,7 +71,7 @@ def test_a_lexicon_adds_to_the_logits_and_survives_save_and_load(encoder, rows, 
     covered = (
         (lexicon.slots[[token for row in model.preprocess(rows[0])["input_ids"] for token in row]] > 0).float().mean()
     )
-    blended = 0.75 * plain + 0.9 * lexical - 0.3 * (2 * rows[1].bincount()).log()
+    blended = 0.75 * plain + 0.9 * lexical - 0.3 * (rows[1].bincount() / len(rows[1])).log()
     expected = covered * blended + (1 - covered) * plain
     torch.testing.assert_close(loaded(**batch).logits, expected)
     half = AutoModel.from_pretrained(tmp_path, dtype=torch.bfloat16)

@@ -7,6 +7,7 @@ import random
 import pandas as pd
 import pytest
 import torch
+from scipy import stats
 from sklearn import metrics
 from tiny import TEXTS, batch_of, close_to, decoded
 from transformers import AutoModel
@@ -222,5 +223,7 @@ def test_metrics_equal_scikit_learns(seed):
             "label_mse": metrics.mean_squared_error(true, labels),
             "accuracy": metrics.accuracy_score(true, labels),
             "quadratic_weighted_kappa": metrics.cohen_kappa_score(true, labels, weights="quadratic"),
+            "pearson": stats.pearsonr(true, ratings)[0],
+            "spearman": stats.spearmanr(true, ratings)[0],
         }
     )

@@ -14,7 +14,6 @@ from transformers import AutoModel
 import headzoo
 from headzoo.models.heads.losses import cross_entropy
 from headzoo.tasks import TASKS
-from headzoo.tasks.hierarchy.labels import tune_threshold
 from headzoo.tasks.hierarchy.reader import PathColumns, read_paths
 
 TOPICS = {"Billing-Card": "card", "Billing-Invoice": "invoice", "Delivery-Late/Lost": "parcel", "Feedback": "staff"}
@@ -48,17 +47,20 @@ def test_true_paths_share_the_loss():
     assert loss.item() == pytest.approx((1.5 + 1 + 0) * math.log(2) / 3)
 
 
-def test_the_threshold_is_a_share_of_the_best_score(encoder):
+def test_in_format_1_the_threshold_is_a_share_of_the_best_score(encoder):
     logits = torch.tensor([[0.1, 0.5, 0.3, 0.02, 0.02, 0.02, 0.02, 0.02]]).log()
-    [prediction] = decoded(tiny_model(encoder, threshold=0.5), logits)
+    [prediction] = decoded(tiny_model(encoder, threshold=0.5, format_version=1), logits)
     assert (prediction["path"], prediction["paths"]) == (PATHS[1], [PATHS[1], PATHS[2]])
     assert prediction["scores"] == pytest.approx([0.5, 0.3])
     assert len(decoded(tiny_model(encoder), logits, threshold=0.19)[0]["paths"]) == 3
 
 
-def test_the_tuned_threshold_parts_true_paths_from_false():
-    logits = torch.tensor([[1, 0.2, 0.1], [0.12, 1, 0.01]]).log()
-    assert 0.12 < tune_threshold(logits.numpy(), torch.tensor([[1, 1, 0], [0, 1, 0]]).bool().numpy()) <= 0.2
+def test_each_path_has_its_own_probability(encoder):
+    model, logits = tiny_model(encoder, threshold=0.4), torch.tensor([[0.1, 0.9, 0.6, *[0.01] * 5], [0.2] * 8]).logit()
+    two, one = decoded(model, logits)
+    assert (two["paths"], two["scores"], one["paths"]) == (PATHS[1:3], pytest.approx([0.9, 0.6]), PATHS[:1])
+    two, one = decoded(model, logits, min_precision=0.8)
+    assert (two["paths"], two["best"]["paths"], two["unsure"], one["path"]) == (PATHS[1:2], PATHS[1:3], True, [])
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -79,7 +81,8 @@ def test_several_paths_are_learnt(task, quick):
     headzoo.train(task, mixed(300), label_separator="-", path_separator="|", **quick | options)
     model = AutoModel.from_pretrained(quick["output_dir"])
     assert model.config.threshold != 0.3 and headzoo.evaluate(model, mixed(60))["micro_f1"] > 0.95
-    assert sorted(model.predict("parcel and card")["paths"]) == [["Billing", "Card"], ["Delivery", "Late/Lost"]]
+    answer = model.predict("parcel and card")
+    assert sorted(answer["paths"]) == [["Billing", "Card"], ["Delivery", "Late/Lost"]] and min(answer["scores"]) > 0.7
 
 
 def test_what_cannot_take_several_paths_says_so(quick):

@@ -16,6 +16,7 @@ from headzoo.training.remembering import fit_memory
 
 NEW_TEXTS = [f"lisbon quillfeather lisbon {word}" for word in VOCABULARY[200:220]]
 NEW_ROWS = {
+    "classify": {"text": NEW_TEXTS, "label": "Added"},
     "hierarchy": {"text": NEW_TEXTS, "label": "Added"},
     "retrieval": {"text": NEW_TEXTS, "label": "Added"},
     "pair": {"text_a": NEW_TEXTS, "text_b": "lisbon", "label": "Added"},
