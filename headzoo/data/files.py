@@ -11,18 +11,15 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-import chardet
 from pyarrow import ArrowException
 
+from headzoo.data.encodings import check_encoding, choose_encoding
 from headzoo.errors import UserError, first_line, suggestion
 
 MAX_LINE = 1 << 24
 ANY_UNPACKED_BYTES, MAX_PACKING_RATIO = 1 << 28, 200  # text packs about 4 to 1
-SAMPLE_BYTES = 1 << 16
-# Given more to choose from, chardet takes a short Latin-1 file for Chinese or Cyrillic.
-ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
-# Nearly any bytes decode as Windows-1252. These mean another script, or damaged UTF-8, and must be refused.
-NOT_WESTERN = re.compile(rb"[\xc0-\xff][\x80-\xff]{3}|\xc3[\xa1-\xbf]|\xe2\x80")
+BLOCK_BYTES, SAMPLE_BYTES = 1 << 16, 1 << 12
+BEYOND_ASCII = re.compile(rb"[\0-\x7f]{0,30}(?:[\x80-\xff]+[\0-\x7f]{0,30})+")  # with the words around it
 
 
 def file_type(path: Path) -> str:
@@ -50,16 +47,31 @@ def opened(path: Path) -> Iterator[Any]:
     try:
         with _Unpacking(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
             yield file
-    except UnicodeDecodeError as error:
-        near = error.object[max(0, error.start - 20) : error.end + 20]
-        raise UserError(f"{path}: not UTF-8 text, near {near!r}. Save the file as UTF-8.") from error
     except (OSError, EOFError, zlib.error, ArrowException) as error:
         raise UserError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or first_line(error)}") from error
 
 
-def read_lines(path: Path, encoding: str | None, newline: str | None = None) -> Iterator[str]:
+@contextmanager
+def _decoded(path: Path, asked: str | None, newline: str | None) -> Iterator[io.TextIOWrapper]:
     with opened(path) as file:
-        text = io.TextIOWrapper(file, encoding or _encoding(path), newline=newline)
+        status = path.stat()
+        encoding = _encoding(path, asked, (status.st_mtime_ns, status.st_size))
+        try:
+            yield io.TextIOWrapper(file, encoding, newline=newline)
+        except UnicodeError as error:
+            name = encoding.upper().removesuffix("-SIG")
+            advice = "Give its encoding with --encoding, or save it as UTF-8."
+            raise UserError(f"{path}: not {name} text{_where(error)}. {advice}") from error
+
+
+def _where(error: UnicodeError) -> str:
+    if not isinstance(error, UnicodeDecodeError):
+        return ""
+    return f", near {error.object[max(0, error.start - 20) : error.end + 20]!r}"
+
+
+def read_lines(path: Path, encoding: str | None, newline: str | None = None) -> Iterator[str]:
+    with _decoded(path, encoding, newline) as text:
         for number, line in enumerate(iter(partial(text.readline, MAX_LINE + 1), ""), 1):
             if len(line) > MAX_LINE:
                 raise UserError(f"{path}, line {number}: the line is longer than {MAX_LINE:,} characters")
@@ -68,8 +80,8 @@ def read_lines(path: Path, encoding: str | None, newline: str | None = None) -> 
 
 def read_text(path: Path, encoding: str | None, limit: int, newline: str | None = None, *, whole: bool = True) -> str:
     """All of a file that has at most `limit` characters or, if not `whole`, the start of any file."""
-    with opened(path) as file:
-        text = io.TextIOWrapper(file, encoding or _encoding(path), newline=newline).read(limit + 1)
+    with _decoded(path, encoding, newline) as file:
+        text = file.read(limit + 1)
     if whole and len(text) > limit:
         raise UserError(f"{path}: it is read whole, so it may have at most {limit:,} characters")
     return text
@@ -80,19 +92,16 @@ def has_utf8_mark(path: Path) -> bool:
         return file.read(len(codecs.BOM_UTF8)) == codecs.BOM_UTF8
 
 
-def _encoding(path: Path) -> str:
-    status = path.stat()
-    return _detect(path, (status.st_mtime_ns, status.st_size))
-
-
-@lru_cache(maxsize=16)
-def _detect(path: Path, version: object) -> str:
-    """ASCII says nothing about an encoding, so chardet gets the first stretch that has more."""
+@lru_cache(maxsize=256)
+def _encoding(path: Path, asked: str | None, version: object) -> str:
+    """ASCII says nothing about an encoding, so the sample is the first passages that have more."""
+    if asked is not None:
+        check_encoding(asked)
     with opened(path) as file:
-        sample = next((block for block in iter(partial(file.read, SAMPLE_BYTES), b"") if not block.isascii()), b"")
-        sample += file.read(SAMPLE_BYTES)
-    found = chardet.detect(sample, include_encodings=ENCODINGS, no_match_encoding=None, compat_names=False)["encoding"]
-    return "utf-8-sig" if found is None or (found == "cp1252" and NOT_WESTERN.search(sample)) else found
+        stretch = next((block for block in iter(partial(file.read, BLOCK_BYTES), b"") if not block.isascii()), b"")
+        stretch += file.read(BLOCK_BYTES)
+    passages = [stretch] if b"\0" in stretch else dict.fromkeys(BEYOND_ASCII.findall(stretch))  # UTF-16 stays whole
+    return choose_encoding(str(path), b"".join(passages)[:SAMPLE_BYTES], asked)
 
 
 def check_exists(name: str) -> None:

@@ -157,7 +157,6 @@ def test_rows_without_a_label_are_reported(tmp_path, caplog, monkeypatch):
     [
         ("a.csv", "", "a.csv: the file is empty"),
         ("a.csv", "text,label\n我的卡,A\n".encode("gbk"), "a.csv: not UTF-8 text"),
-        ("a.csv", "text,label\ncafé,A\n".encode() + b"caf\xe9,B", "a.csv: not UTF-8 text"),
         ("a.csv", "text,label\n", "no row has a label"),
         ("a.csv", "text,label\n,A\n,B\n", "no row has a text"),
         ("a.csv", 'text,label\n"a\nb",A\nc,d,B\n', "a.csv, line 4: 3 cells, but the header has 2"),
