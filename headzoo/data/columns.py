@@ -13,10 +13,12 @@ from typing import Any
 import numpy as np
 
 from headzoo.data.tables import Table
+from headzoo.data.workbooks import FaultyCell
 from headzoo.errors import UserError, suggestion
 from headzoo.models.specs.options import option
 
 SEQUENCES = (list, tuple, np.ndarray)
+SHEET_ERRORS = {"#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#ERROR!"}
 WRITTEN_LIST = re.compile(r"""\[\s*((?:[\[({'"]|\d+\s*,).*)?\]""", re.DOTALL)  # a list column, after a trip through CSV
 QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""")
 
@@ -31,7 +33,7 @@ class Columns:
         None, "Names for the columns of a CSV, TSV or Excel file that has no header."
     )
     backslash_escapes: bool = option(False, r"In a CSV or TSV file, read \n as a line break, as JSON does.")
-    encoding: str | None = option(None, "Of the text files, such as cp1250 (default: detected).")
+    encoding: str | None = option(None, "Of the text files that are not UTF-8, such as cp1250 or shift_jis.")
 
     def remembered(self) -> dict[str, Any]:
         """What the model stores: not the names or the encoding of files, which belong to one run on one machine."""
@@ -69,6 +71,8 @@ def missing_column(table: Table, problem: str, flag: str) -> UserError:
 
 def cell_text(value: Any) -> str:
     """A cell as text. A missing value is empty, and 4.0 is `4`: a column of whole numbers with gaps holds floats."""
+    if isinstance(value, FaultyCell):
+        raise ValueError(value.fault)
     if isinstance(value, np.generic):
         value = value.item()
     if value is None or (isinstance(value, float) and math.isnan(value)):
@@ -78,6 +82,12 @@ def cell_text(value: Any) -> str:
     text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
     text.encode()  # JSON can hold half a surrogate pair, which no tokenizer takes; the error is a ValueError
     return text
+
+
+def cell_paragraphs(value: Any) -> list[str]:
+    """The texts of a cell that may be a list of them."""
+    is_list = isinstance(value, SEQUENCES) and all(item is None or isinstance(item, str) for item in value)
+    return [text for text in map(cell_text, value if is_list else [value]) if text]
 
 
 def cell_list(value: Any) -> list[Any] | None:
@@ -97,4 +107,7 @@ def cell_list(value: Any) -> list[Any] | None:
 
 
 def cell_name(value: Any) -> str:
-    return unicodedata.normalize("NFC", cell_text(value)).strip()
+    name = unicodedata.normalize("NFC", cell_text(value)).strip()
+    if name in SHEET_ERRORS:
+        raise ValueError(f"{name} is a spreadsheet's error, not a label. Correct the cell, or empty it.")
+    return name

@@ -5,10 +5,9 @@ import io
 import json
 import logging
 import re
-import zipfile
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
@@ -16,9 +15,10 @@ from typing import Any
 
 from clevercsv import Detector
 
-from headzoo.data.files import MAX_LINE, check_unpacked, file_type, has_utf8_mark, read_lines, read_text
+from headzoo.data.files import MAX_LINE, file_type, has_utf8_mark, read_lines, read_text
 from headzoo.data.formulas import as_it_was
-from headzoo.errors import UserError, first_line
+from headzoo.data.workbooks import sheet_records, sheet_tops
+from headzoo.errors import UserError
 
 log = logging.getLogger(__name__)
 Record = tuple[str, list[Any]]  # (place, cells)
@@ -48,12 +48,8 @@ class Layout:
 
 def read_delimited(path: Path, layout: Layout) -> tuple[list[str], Rows]:
     delimiter = _delimiter(path, layout)
-    csv.field_size_limit(MAX_LINE)
-    records = _split_tabs(path, layout.encoding) if delimiter == "\t" else _split_csv(path, layout.encoding, delimiter)
-    if layout.escapes:
-        records = ((place, list(map(_unescape, cells))) for place, cells in records)
     advice = f" Cells are split at {DELIMITERS[delimiter]}; put quotes around a text that holds one, or a line break."
-    return _header_and_rows(str(path), records, layout, advice)
+    return _header_and_rows(str(path), _split(path, layout, delimiter), layout, advice)
 
 
 def _delimiter(path: Path, layout: Layout) -> str:
@@ -96,40 +92,30 @@ def starts_a_table(sample: str, layout: Layout, column: str) -> bool:
 
 
 def read_workbook(path: Path, layout: Layout) -> tuple[list[str], Rows]:
-    """Its one sheet that has the columns."""
-    from openpyxl import load_workbook  # slow to import
+    return _header_and_rows(str(path), sheet_records(path, _sheet(path, layout)), layout, None)
 
-    def records(title: str | None) -> Iterator[Any]:
-        """A sheet's records or, given no title, the titles."""
-        try:
-            with zipfile.ZipFile(path) as archive:
-                check_unpacked(path, sum(part.file_size for part in archive.infolist()))
-            with closing(load_workbook(path, read_only=True, data_only=True)) as book:
-                if title is None:
-                    yield from (sheet.title for sheet in book.worksheets if sheet.sheet_state == "visible")
-                    return
-                book[title].reset_dimensions()  # some programs write wrong ones, which would lose rows
-                for number, cells in enumerate(book[title].iter_rows(), 1):
-                    yield f"row {number}", list(map(_shown, cells))
-        except UserError:
-            raise
-        except Exception as error:  # a damaged workbook can raise nearly anything
-            raise UserError(f"{path}: not an Excel workbook that can be read: {first_line(error)}") from error
 
-    tops = {title: [cells for _, cells in islice(records(title), MAX_TITLE_ROWS)] for title in records(None)}
+def _sheet(path: Path, layout: Layout) -> str:
+    """The title of the one sheet that has the columns."""
+    tops = sheet_tops(path, MAX_TITLE_ROWS)
     filled = [title for title, top in tops.items() if any(map(_filled, top))]
     titles = [title for title in filled if any(map(layout.named, tops[title]))] or filled
     if len(titles) != 1:
         raise UserError(f"{path}: the rows must be on one sheet, and these have some: {', '.join(titles) or 'none'}")
-    return _header_and_rows(str(path), records(titles[0]), layout, None)
+    return titles[0]
 
 
-def _shown(cell: Any) -> Any:
-    """Excel stores 007 as 7 with the format 000."""
-    value = cell.value
-    if type(value) is int and re.fullmatch("00+", cell.number_format):
-        return f"{value:0{len(cell.number_format)}}"
-    return "" if value is None else value.replace("_x000D_", "") if isinstance(value, str) else value
+def read_records(path: Path, layout: Layout, delimiter: str | None = None) -> Iterator[Record]:
+    """Every row of a grid that may have no header."""
+    if file_type(path) == ".xlsx":
+        return sheet_records(path, _sheet(path, layout))
+    return _split(path, layout, delimiter or _delimiter(path, layout))
+
+
+def _split(path: Path, layout: Layout, delimiter: str) -> Iterator[Record]:
+    csv.field_size_limit(MAX_LINE)
+    records = _split_tabs(path, layout.encoding) if delimiter == "\t" else _split_csv(path, layout.encoding, delimiter)
+    return ((place, list(map(_unescape, cells))) for place, cells in records) if layout.escapes else records
 
 
 def _split_csv(path: Path, encoding: str | None, delimiter: str) -> Iterator[Record]:
@@ -182,6 +168,14 @@ def _filled(cells: Sequence[Any]) -> list[int]:
     return [number for number, cell in enumerate(cells) if not isinstance(cell, str) or cell.strip()]
 
 
+def _header_position(top: Sequence[Sequence[Any]], layout: Layout) -> int:
+    """The header names the most known columns. Above it may be titles, with fewer cells, and one line of groups."""
+    sizes = [len(_filled(cells)) for cells in top]
+    candidates = {number for number, size in enumerate(sizes) if size > max(sizes[:number], default=0)}
+    candidates |= {number + 1 for number in candidates if number + 1 < len(top) and layout.named(top[number + 1]) > 1}
+    return max(sorted(candidates), key=lambda number: layout.named(top[number]))
+
+
 def _header_and_rows(
     name: str, records: Iterator[Record], layout: Layout, advice: str | None
 ) -> tuple[list[str], Rows]:
@@ -194,10 +188,7 @@ def _header_and_rows(
         top += islice(records, MAX_TITLE_ROWS)
     except UserError as error:  # it waits its turn, since a missing column is the likelier cause
         broken = error
-    # The header names the most known columns, and any title above it has fewer cells.
-    sizes = [len(_filled(cells)) for _, cells in top]
-    widest = [number for number, size in enumerate(sizes) if size > max(sizes[:number], default=0)]
-    start = max(widest, key=lambda number: layout.named(top[number][1]))
+    start = _header_position([cells for _, cells in top], layout)
     header, origin = [str(cell).strip() for cell in top[start][1]], "the header"
     if start:
         log.info("%s: the header is on %s, below a title", name, top[start][0])
@@ -208,11 +199,12 @@ def _header_and_rows(
     width = _filled(header)[-1] + 1
     # Beyond the header, rows may have only empty cells, and only as many as the first row has.
     lengths = {width, len(header), *[len(cells) for _, cells in body if _filled(cells) and len(cells) > width][:1]}
+    repeats = [header[:width], *(cells[:width] for _, cells in top[start : start + 1])]  # tidied, and as written
 
     def rows() -> Rows:
         for place, cells in chain(body, records):
             filled = _filled(cells)
-            if width > 1 and (not filled or cells[:width] == header[:width]):
+            if width > 1 and (not filled or cells[:width] in repeats):
                 continue
             if advice is None or not filled:  # with one column, a blank line is an empty cell
                 cells = cells + [""] * width
