@@ -1,12 +1,13 @@
 """The first part of a task: from files to inputs and targets."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
-from headzoo.data.columns import Columns, cell_text, find_columns, missing_column, usual_columns
+from headzoo.data.columns import Columns, cell_paragraphs, find_columns, missing_column, usual_columns
 from headzoo.data.files import file_type
 from headzoo.data.spreadsheets import Layout
 from headzoo.data.tables import TABLE_TYPES, Row, Source, Sources, Table, joined, open_lines, open_table
@@ -14,9 +15,27 @@ from headzoo.errors import UserError
 from headzoo.models.runtime.lengths import check_length
 from headzoo.models.runtime.predictions import Input
 
+log = logging.getLogger(__name__)
 ColumnsT = TypeVar("ColumnsT", bound=Columns)
 USUAL_TEXT_COLUMNS = ("text", "sentence", "document", "content", "review")
 CONTEXT_HELP = "In running text, let the model read this many more sentences on each side."
+
+
+def _with_empty_texts(table: Table, columns: Columns) -> Table:
+    """JSON often leaves out the key of an empty text. That is believed only of a table in which other rows have it."""
+    names = usual_columns(table, [name.strip().casefold() for name in columns.text_columns or USUAL_TEXT_COLUMNS])
+
+    def rows() -> Iterator[tuple[str, Row]]:
+        count, first = 0, ""
+        for place, row in table.rows:
+            if not any(name in row for name in names):
+                count, first = count + 1, first or place
+                row = row | dict.fromkeys(names, "")
+            yield place, row
+        if count:
+            log.warning("%s: an empty text in %d rows with no key %r, such as %s", table.name, count, names[0], first)
+
+    return replace(table, rows=rows()) if names else table
 
 
 class Reader(ABC, Generic[ColumnsT]):
@@ -28,7 +47,7 @@ class Reader(ABC, Generic[ColumnsT]):
 
     def open(self, source: Source, name: str, columns: ColumnsT) -> Table:
         """Override this to read a format of the task's own."""
-        return open_table(source, name, self.layout(columns))
+        return _with_empty_texts(open_table(source, name, self.layout(columns)), columns)
 
     def open_all(self, sources: Sources, name: str, columns: ColumnsT) -> Table:
         """One source, or a list of files."""
@@ -67,11 +86,20 @@ class Reader(ABC, Generic[ColumnsT]):
         names = columns.text_columns or []
         if not any(name in row for name in names):
             raise ValueError(f"no key {names[0]!r}")
-        return check_length("\n".join(filter(None, (cell_text(row.get(name)) for name in names))))
+        return check_length("\n".join(text for name in names for text in cell_paragraphs(row.get(name))))
 
     def input_text(self, value: Any) -> str:
         """An input as one string."""
         return value if isinstance(value, str) else "\n".join(value)
+
+    def target_text(self, target: Any) -> str:
+        """A target as the summary shows it."""
+        if isinstance(target, dict) and "entities" in target:
+            text = target.get("text") or " ".join(target.get("words") or ())
+            target = [f"{text[each['start'] : each['end']]} ({each['type']})" for each in target["entities"]]
+        if isinstance(target, list):
+            return "; ".join(" > ".join(item) if isinstance(item, list) else str(item) for item in target) or "(none)"
+        return f"{target:g}" if isinstance(target, float) else str(target)
 
     @abstractmethod
     def read_target(self, row: Row, columns: ColumnsT) -> Any | None:

@@ -9,6 +9,7 @@ from headzoo.tasks.base import Task
 log = logging.getLogger(__name__)
 RARE_BELOW = 5
 SHOWN_CLASSES = 5
+SHOWN_CHARACTERS = 100
 
 
 def log_summary(task: Task, splits: Splits) -> None:
@@ -17,6 +18,10 @@ def log_summary(task: Task, splits: Splits) -> None:
     if not len(splits.train):
         return
     log.info("Text from %s, labels from %s", splits.columns.text_columns, splits.columns.label_columns)
+    for number in sorted({0, len(splits.train) - 1}):  # the two ends, since a file is often sorted by its labels
+        row = splits.train[number]
+        text, label = task.reader.input_text(row["input"]), task.reader.target_text(row["target"])
+        log.info('A row as read: "%s" -> %s', _one_line(text), _one_line(label))
     targets = splits.train["target"][:]
     if counts := task.labels.class_counts(targets).most_common():
         log.info("Classes: %d. The commonest: %s", len(counts), _listed(counts))
@@ -34,5 +39,11 @@ def log_summary(task: Task, splits: Splits) -> None:
         log.warning("Overlap: %d %s rows have the text of a training row, which flatters the scores", shared, name)
 
 
+def _one_line(text: str) -> str:
+    """Line breaks, and whatever else a terminal would obey or hide, are written as escapes."""
+    shown = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text[:SHOWN_CHARACTERS])
+    return shown + "..." * (len(text) > SHOWN_CHARACTERS)
+
+
 def _listed(counts: list[tuple[str, int]]) -> str:
-    return ", ".join(f"{name[:60]} ({count})" for name, count in counts[:SHOWN_CLASSES])
+    return ", ".join(f"{_one_line(name[:60])} ({count})" for name, count in counts[:SHOWN_CLASSES])

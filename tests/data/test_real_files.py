@@ -193,6 +193,8 @@ def test_the_summary_counts_what_was_read(command, quick, tmp_path):
         "left out 1 rows that have no label (line 10)",
         "Rows: 8 train, 0 validation, 2 test",
         "Text from ['text'], labels from ['label']",
+        'A row as read: "card 0" -> A',
+        f'A row as read: "{"no " * 33}n..." -> B',
         "Classes: 2. The commonest: a (6), b (2)",
         "under 5 training examples: 1, such as b (2)",
         "1 training rows repeat a text; 1 texts have differing labels",
