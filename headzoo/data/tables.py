@@ -9,11 +9,16 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, tee
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from headzoo.data.files import file_type, opened, read_lines, read_text
+from headzoo.data.formats import fasttext, find_format, read_export
+from headzoo.data.formats.base import LABEL, TEXT, Export, PlacedRows, renamed
+from headzoo.data.formats.base import Row as Row
+from headzoo.data.formats.base import Tags as Tags
 from headzoo.data.spreadsheets import Layout, read_delimited, read_workbook, starts_a_table
 from headzoo.data.storage import BATCH_ROWS
 from headzoo.errors import UserError, first_line
@@ -25,21 +30,34 @@ if TYPE_CHECKING:  # they are slow to import, and a text file needs neither
 
 Source: TypeAlias = "str | os.PathLike[str] | pd.DataFrame | datasets.Dataset | Table"
 Sources: TypeAlias = "Source | list[str] | list[Path]"
-Row: TypeAlias = dict[str, Any]
+Records: TypeAlias = Callable[[], Iterator[tuple[str, Any]]]  # each call starts again at the first (place, record)
 MAX_JSON_ARRAY = 1 << 28  # characters; JSON Lines are streamed, and have no limit
 KEPT_JSON_BYTES = 1 << 25  # of JSON Lines that stay in memory once parsed; a larger file is parsed twice
-JSON_START = re.compile(r'\[?\s*\{\s*("|$)|\[$')
-
-
-class Tags(list[str]):
-    """A cell of labels that its format says stand side by side, and so are no path in a tree."""
+JSON_START = re.compile(r'\[?\s*\{\s*("|$)|\[$|\[\s*\[\s*"|\[".*",\s*\{')
+JSON_ARRAY_START = re.compile(r'\s*\[(?!")')  # a list that starts with a text is one record, as spaCy writes them
+FIRST_ROWS = 200  # which show a file's format
 
 
 @dataclass
 class Table:
     name: str
     columns: list[str]
-    rows: Iterator[tuple[str, Row]]  # (place, such as "line 7", row); can be read once
+    rows: PlacedRows  # can be read once
+
+    def first_rows(self) -> list[tuple[str, Row]]:
+        """They stay in `rows`. A fault among them waits its turn, since a missing column is the likelier cause."""
+
+        def failing(error: UserError) -> PlacedRows:
+            yield from ()
+            raise error
+
+        first: list[tuple[str, Row]] = []
+        try:
+            first += islice(self.rows, FIRST_ROWS)
+        except UserError as error:
+            self.rows = failing(error)
+        self.rows = chain(first, self.rows)
+        return first
 
     def parse(self, read: Callable[[Row], Any]) -> Iterator[tuple[str, Any]]:
         """(place, what `read` makes of the row). Its ValueError becomes a message that names the place."""
@@ -60,9 +78,7 @@ def open_table(source: Source, name: str, layout: Layout | None = None) -> Table
     import pandas as pd
 
     if isinstance(source, pd.DataFrame):
-        columns = [str(column) for column in source.columns]
-        cells = source.astype(object).where(source.notna(), None).itertuples(index=False, name=None)
-        return Table(name, columns, _numbered(dict(zip(columns, row, strict=True)) for row in cells))
+        return _plain_table(partial(_frame_table, source, name), layout or Layout())
     if isinstance(source, datasets.Dataset):
         return _arrow_table(name, source.features, source.with_format(None))
     raise UserError(f"{name} must be a file's path, a DataFrame or a Dataset, not {type(source).__name__}")
@@ -87,12 +103,53 @@ def _open_file(path: Path, layout: Layout) -> Table:
     if not path.is_file():
         raise UserError(f"{path}: no such file")
     suffix = file_type(path)
+    if table := _fasttext_table(path, layout):
+        return table
     if suffix in GRIDS:
-        return Table(str(path), *GRIDS[suffix](path, layout))
+        return _plain_table(lambda: Table(str(path), *GRIDS[suffix](path, layout)), layout)
     if suffix not in READERS:
         known = ", ".join([*GRIDS, *READERS])
         raise UserError(f"{path}: unknown file type; the name must end in {known}, or that and .gz")
     return READERS[suffix](path, layout)
+
+
+def _plain_table(open_as_written: Callable[[], Table], layout: Layout) -> Table:
+    """The table as it is, unless a labelling tool wrote it."""
+    table = open_as_written()
+    return _exported_table(table.name, table.first_rows(), lambda: open_as_written().rows, layout) or table
+
+
+def _exported_table(name: str, first: Iterable[tuple[str, Any]], records: Records, layout: Layout) -> Table | None:
+    """None if the `first` records are in no labelling tool's format."""
+    format_name = find_format([record for _, record in islice(first, FIRST_ROWS)])
+    if format_name is None:
+        return None
+    export = Export(records, lambda column: layout.is_column(column.strip().casefold()))
+    return _keyed_table(name, partial(read_export, format_name, name, export))
+
+
+def _keyed_table(name: str, rows: Callable[[], PlacedRows]) -> Table:
+    """A key may first appear in any row, such as the third level after many paths of two."""
+    return Table(name, list(dict.fromkeys(chain.from_iterable(row for _, row in rows()))), rows())
+
+
+def _fasttext_table(path: Path, layout: Layout) -> Table | None:
+    """None unless the first line has a label. Where the file is named as a table, the label must start the line."""
+    if file_type(path) in TABLE_TYPES - {".csv", ".tsv"}:
+        return None
+
+    def lines() -> Iterator[tuple[str, str]]:
+        return ((f"line {n}", fasttext.Line(line)) for n, line in enumerate(read_lines(path, layout.encoding), 1))
+
+    find_label = fasttext.LABEL_WORD.match if file_type(path) in TABLE_TYPES else fasttext.LABEL_WORD.search
+    start = read_text(path, layout.encoding, 1 << 16, whole=False).lstrip().partition("\n")[0]
+    return _exported_table(str(path), lines(), lines, layout) if find_label(start) else None
+
+
+def _frame_table(frame: "pd.DataFrame", name: str) -> Table:
+    columns = [str(column) for column in frame.columns]
+    cells = frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None)
+    return Table(name, columns, _numbered(dict(zip(columns, row, strict=True)) for row in cells))
 
 
 def _numbered(rows: Iterable[Row]) -> Iterator[tuple[str, Row]]:
@@ -138,24 +195,22 @@ def _read_json(path: Path, layout: Layout) -> Table:
             cause = getattr(error, "msg", error)
             raise UserError(f"{path}, {place}: not one JSON object a line, nor one array of them ({cause})") from error
 
-    is_array = read_text(path, layout.encoding, 1 << 12, whole=False).lstrip().startswith("[")
-    items = parse(read_text(path, layout.encoding, MAX_JSON_ARRAY), 1) if is_array else None
+    def parsed_lines() -> Iterator[tuple[str, Any]]:
+        lines = enumerate(read_lines(path, layout.encoding), 1)
+        return ((f"line {n}", parse(line.rstrip(), n)) for n, line in lines if line.strip())
 
-    def rows() -> Iterator[tuple[str, Row]]:
-        lines = (
-            (f"line {n}", parse(line.rstrip(), n))
-            for n, line in enumerate(read_lines(path, layout.encoding), 1)
-            if line.strip()
-        )
-        for place, row in lines if items is None else _numbered(items):
-            if not isinstance(row, dict):
-                raise UserError(f"{path}, {place}: expected a JSON object, not {json.dumps(row)[:40]}")
-            yield place, row
+    def objects() -> PlacedRows:
+        for place, record in records():
+            if not isinstance(record, dict):
+                raise UserError(f"{path}, {place}: expected a JSON object, not {json.dumps(record)[:40]}")
+            yield place, record
 
-    # A key may first appear on any line, such as the third level after many paths of two.
-    is_small = path.stat().st_size < (KEPT_JSON_BYTES // 8 if path.suffix.lower() == ".gz" else KEPT_JSON_BYTES)
-    for_keys, for_rows = tee(rows()) if is_small else (rows(), rows())
-    return Table(str(path), list(dict.fromkeys(chain.from_iterable(row for _, row in for_keys))), for_rows)
+    records: Records = parsed_lines
+    if JSON_ARRAY_START.match(read_text(path, layout.encoding, 1 << 12, whole=False)):
+        records = partial(_numbered, parse(read_text(path, layout.encoding, MAX_JSON_ARRAY), 1))
+    elif path.stat().st_size < (KEPT_JSON_BYTES // 8 if path.suffix.lower() == ".gz" else KEPT_JSON_BYTES):
+        records = list(parsed_lines()).__iter__
+    return _exported_table(str(path), records(), records, layout) or _keyed_table(str(path), objects)
 
 
 def _read_documents(folder: Path, files: Sequence[Path], layout: Layout) -> Table:
@@ -209,8 +264,10 @@ def open_lines(path: Path, layout: Layout, column: str) -> Table:
     sample = read_text(path, layout.encoding, 1 << 14, whole=False)
     if JSON_START.match(next((line.strip() for line in sample.splitlines() if line.strip()), "")):
         return _read_json(path, layout)
+    if table := _fasttext_table(path, layout):
+        return Table(table.name, [column, LABEL], ((place, renamed(row, {TEXT: column})) for place, row in table.rows))
     if starts_a_table(sample, layout, column):
-        return Table(str(path), *read_delimited(path, layout))
+        return _plain_table(lambda: Table(str(path), *read_delimited(path, layout)), layout)
     lines = enumerate(read_lines(path, layout.encoding), 1)
     return Table(str(path), [column], ((f"line {n}", {column: line.removesuffix("\n")}) for n, line in lines))
 
