@@ -16,7 +16,7 @@ from headzoo.models.runtime.tags import Run, run_tags, tag_names
 from headzoo.models.specs.entities import EntitySpec
 from headzoo.tasks.fitting import fit_temperature
 from headzoo.tasks.labels import LabelSpace, rarest_labels
-from headzoo.tasks.ner.annotations import tagged_entities
+from headzoo.tasks.ner.annotations import outer_entities, tagged_entities
 from headzoo.tasks.ner.reader import Target
 from headzoo.tasks.ner.scorer import EntityScorer
 from headzoo.tasks.ner.splitting import learn_splitting
@@ -35,6 +35,7 @@ class EntityLabels(LabelSpace[EntitySpec]):
         return rarest_labels([[name_key(entity["type"]) for entity in target["entities"]] for target in targets], "")
 
     def fit(self, targets: Sequence[Target], columns: object, old: EntitySpec | None = None) -> dict[str, Any]:
+        targets = [target | {"entities": outer_entities(target["entities"])} for target in targets]
         known, counts = [[kind] for kind in old.label_names()] if old else [], self.class_counts(targets)
         given = ([entity["type"]] for target in targets for entity in target["entities"])
         types = [kind for [kind] in distinct_paths(chain(given, known), known)]
@@ -56,7 +57,7 @@ class EntityLabels(LabelSpace[EntitySpec]):
         return list(zip(targets, spec.entity_counts or [1] * len(entities), strict=True))
 
     def encode(self, spec: EntitySpec, targets: Sequence[Target]) -> list[list[int]]:
-        """A type that the model lacks is outside any entity."""
+        """A word has one tag, that of its outer entity. A type that the model lacks is outside any entity."""
         types = {name_key(kind): kind for kind in spec.entity_types or []}
         numbers = {tag: number for number, tag in enumerate(tag_names(spec.entity_types or []))}
         rows = []
@@ -64,7 +65,7 @@ class EntityLabels(LabelSpace[EntitySpec]):
             spans = Passage.of(target, spec).spans
             starts, ends = [start for start, _ in spans], [end for _, end in spans]
             runs: list[Run] = []
-            for entity in target["entities"]:
+            for entity in outer_entities(target["entities"]):
                 first, stop = bisect_right(ends, entity["start"]), bisect_left(starts, entity["end"])
                 first = max(first, runs[-1][1] if runs else 0)
                 if first < stop and (kind := types.get(name_key(entity["type"]))):

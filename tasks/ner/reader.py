@@ -1,5 +1,6 @@
 """The files and columns that hold words and their entities."""
 
+import logging
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -8,20 +9,25 @@ from pathlib import Path
 from typing import Any
 
 from headzoo.data.columns import Columns, cell_list, cell_text, find_columns, usual_columns
-from headzoo.data.files import file_type
+from headzoo.data.files import file_type, read_text
+from headzoo.data.spreadsheets import loose_cells
 from headzoo.data.tables import TABLE_TYPES, Row, Source, Table, joined, open_lines, visible_files
 from headzoo.errors import UserError
 from headzoo.models.runtime.entities import neighbours
 from headzoo.models.runtime.lengths import check_length
 from headzoo.models.runtime.names import name_key
 from headzoo.models.specs.options import option
-from headzoo.tasks.ner.annotations import are_spans, span_entities, tagged_entities
-from headzoo.tasks.ner.conll import DOCUMENT, is_conll, read_conll
+from headzoo.tasks.ner.annotations import are_spans, outer_entities, span_entities, tagged_entities, word_span_entities
+from headzoo.tasks.ner.conll import DOCUMENT, is_conll, read_conll, unclear_tags
+from headzoo.tasks.ner.tags import TAG_NAMES, WORD_NAMES
+from headzoo.tasks.ner.word_tables import with_sentence_rows
 from headzoo.tasks.reader import CONTEXT_HELP, USUAL_TEXT_COLUMNS, ColumnsT, Reader
 
+log = logging.getLogger(__name__)
 Target = dict[str, Any]  # the input's `text` or `words`, and its `entities`
 WORD_COLUMNS = ("tokens", "words")
 POS_COLUMNS = ("pos", "pos_tags")
+ENTITY_COLUMNS = ("entities", "spans", "ner")  # beside one of these, `label` is the class of the whole text
 AROUND = "\0around"  # a key that no file has
 
 
@@ -38,10 +44,10 @@ class EntityReader(Reader[ColumnsT]):
             return read_conll(path, columns.encoding, [text, POS_COLUMNS[0], label])
         if path and path.is_file() and file_type(path) not in (*TABLE_TYPES, ".txt"):
             raise UserError(f"{path}: not CoNLL columns, whose lines end in a tag such as O or B-PER, nor a table")
-        return super().open(source, name, columns)
+        return with_sentence_rows(super().open(source, name, columns), columns)
 
     def is_usual(self, column: str) -> bool:
-        return super().is_usual(column) or column in WORD_COLUMNS
+        return super().is_usual(column) or column in (*WORD_NAMES, *TAG_NAMES)
 
     def text_columns(self, table: Table, columns: ColumnsT) -> list[str]:
         """Words and raw text can stand in for each other, so a model takes whichever a file has."""
@@ -55,9 +61,16 @@ class EntityReader(Reader[ColumnsT]):
         return words[:1] if words and not has_spans else super().text_columns(table, Columns())  # type: ignore[arg-type]
 
     def label_columns(self, table: Table, columns: ColumnsT) -> list[str]:
-        asked = columns.label_columns or [""]
-        swap = asked[0] in self.usual_label_columns and not usual_columns(table, asked)
-        return super().label_columns(table, Columns() if swap else columns)  # type: ignore[arg-type]
+        """The usual names can stand in for each other, so a model takes whichever a file has."""
+        asked, usual = columns.label_columns, usual_columns(table, self.usual_label_columns)
+        if asked and (asked[0] not in self.usual_label_columns or usual_columns(table, asked)):
+            return super().label_columns(table, columns)
+        specific = [name for name in usual if name_key(name) not in ("label", "labels")]
+        if len(specific) == 1 and name_key(specific[0]) in ENTITY_COLUMNS:
+            return specific
+        if DOCUMENT in table.columns and not usual:
+            raise unclear_tags(table)
+        return super().label_columns(table, Columns())  # type: ignore[arg-type]
 
     def read_input(self, row: Row, columns: ColumnsT) -> dict[str, Any]:
         name = (columns.text_columns or [""])[0]
@@ -86,8 +99,14 @@ class EntityReader(Reader[ColumnsT]):
         if given["words"] is None:
             return given | {"entities": span_entities(given["text"], items)}
         if items and are_spans(items):
-            raise ValueError("spans count characters, so they need raw text, not words: choose it with --text_columns")
+            return given | {"entities": word_span_entities(given["words"], items)}
         return given | {"entities": tagged_entities(given["words"], items) if items else []}
+
+    def survey(self, inputs: Iterable[Any], targets: Iterable[Target], columns: ColumnsT) -> dict[str, Any]:
+        inner = sum(len(target["entities"]) - len(outer_entities(target["entities"])) for target in targets)
+        if inner:
+            log.warning("%d entities overlap a longer one: they are left out of training, but are scored", inner)
+        return {}
 
     def input_text(self, value: dict[str, Any]) -> str:
         return joined_text(value)
@@ -97,7 +116,10 @@ class EntityReader(Reader[ColumnsT]):
         if not path.is_file() or file_type(path) in TABLE_TYPES or _holds_conll(path, columns):
             return self.open(file, file, columns)
         names = [name for name in columns.text_columns or () if name_key(name) not in WORD_COLUMNS]
-        return self.open(open_lines(path, self.layout(columns), (names or USUAL_TEXT_COLUMNS)[0]), file, columns)
+        header = loose_cells(read_text(path, columns.encoding, 1 << 10, whole=False).partition("\n")[0])
+        word_columns = [name for name in header if name in WORD_NAMES and len(header) > 1]
+        column = (names or word_columns or USUAL_TEXT_COLUMNS)[0]
+        return self.open(open_lines(path, self.layout(columns), column), file, columns)
 
 
 @dataclass

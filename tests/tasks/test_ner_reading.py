@@ -83,13 +83,14 @@ def test_context_stays_inside_a_document_and_pos_is_read(tmp_path):
     ("content", "message"),
     [
         ("a O\nb O\nc\n", "line 3: 1 columns, but line 1 has 2"),
-        ("a O\nb O\n\nc PER\n", "line 4: 'PER' is not a tag"),
+        ("a O\nb B-A\n\nc PER\n", "line 4: 'PER' is not a tag"),
         ({"tokens": ["a", "b"], "tags": ["O"]}, "line 1: 2 words, but 1 tags"),
         ({"tokens": ["a"], "tags": [3]}, "Numbers need their names"),
-        ({"text": "ab cd", "spans": [[0, 5, "A"], [3, 5, "B"]]}, "'ab cd' and 'cd' overlap"),
+        ({"tokens": ["ab", "cd"], "spans": [[0, 1, "A"]]}, "may count characters or words"),
+        ({"tokenized_text": ["a", "b"], "ner": [[1, 2, "A"]]}, "line 1: .* but the words are 0 to 1"),
         ({"text": "ab", "spans": [[0, 3, "A"]]}, "outside the text"),
         (
-            {"text": "😀 ab c", "spans": [{"start": 3, "end": 5, "label": "A", "text": "ab"}]},
+            {"text": "😀 ab c", "spans": [{"start": 5, "end": 6, "label": "A", "text": "ab"}]},
             "offsets count characters",
         ),
         ({"text": "ab", "spans": [[0, 2]]}, "needs a start, an end and a label"),
