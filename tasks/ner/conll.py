@@ -20,7 +20,7 @@ CONLL_TYPES = (".conll", ".conllu", ".conllup")
 DOCUMENT_START = "-DOCSTART-"
 DOCUMENT = "document_number"
 TAG_COLUMN = "column_"  # and its number, from 1
-COMMENT = re.compile(r"# ?[\w .:-]+ ?=|# id\b|#(begin|end) document")
+COMMENT = re.compile(r"# ?[\w .:-]+ ?=|# (id|newdoc|newpar)\b|#(begin|end) document")
 NO_WORD = re.compile(r"\d+[-.]\d+")  # CoNLL-U numbers a contraction 3-4, and an elided word 3.1
 GLANCED_LINES, STUDIED_LINES = 500, 20_000  # the first tell whether a file is CoNLL, and the second its columns
 
@@ -154,7 +154,7 @@ def _shows_tags(lines: Sequence[list[str]], columns: ConllColumns, has_breaks: b
         is_last = number >= len(lines[0]) - 1
         if is_tag(cells[0]) and tag_reader(cells) is read_tag and (is_last or has_tabs or len(set(cells)) > 1):
             return True
-        if has_breaks and (is_last or has_tabs):
+        if has_breaks and (is_last or has_tabs or len(lines[0]) == 2 or columns.counter is not None):
             return True
     return False
 

@@ -2,15 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
 
 from headzoo.models.runtime.tags import OUTSIDE
 from headzoo.tasks.ner.tags import EMPTY_CELLS, ReadTag, is_tag, tag_reader
 
 Column = Sequence[str]
-NUMBER = re.compile(r"\d+([-.]\d+)?")
+NUMBER = re.compile(r"[A-Za-z_]*\d[\dA-Za-z_.:-]*")  # of a word, such as 3, 3-4 or s1_3
 LANGUAGE_PREFIX = re.compile(r"^[a-z][a-z-]{1,11}:(?=.)")
 POSITION_DIGITS = re.compile(r"(?<=.)\d+$")
 ENTITY_KEYS = ("ne", "ner", "name")  # in CoNLL-U's last column
@@ -31,20 +32,22 @@ class ConllColumns:
     pos: int | None
     tags: dict[int, ReadTag]  # all that hold tags of any kind
     outer: int | None  # the one with the outer entities, if that is clear
-    affix: re.Pattern[str] | None  # what all words have, and is no part of them
+    affix: re.Pattern[str] | None  # what the words have, and is no part of them
 
     @classmethod
     def of(cls, lines: Sequence[list[str]]) -> "ConllColumns":
         """From lines that have the same number of cells."""
         keys = _keys([cells[-1] for cells in lines]) if len(lines[0]) > 2 else []
         columns = list(zip(*(with_keys(cells, keys) for cells in lines), strict=True))
-        readers = {number: read for number, column in enumerate(columns) if (read := tag_reader(column))}
+        readers: dict[int, ReadTag] = {
+            number: cache(read) for number, column in enumerate(columns) if (read := tag_reader(column))
+        }
         word = _word_column(columns, readers)
         readers.pop(word, None)
         before = [number for number in range(word) if number not in readers]
         ids = [number for number in before if _repeats(columns[number])]
-        counter = next((n for n in before if n not in ids and _is_mostly_whole(columns[n])), None)
-        pos = CONLLU_POS if len(lines[0]) == CONLLU_WIDTH and word == 1 else word + 1
+        counter = next((n for n in before if n not in ids and _is_mostly(str.isdecimal, columns[n])), None)
+        pos = CONLLU_POS if len(lines[0]) >= CONLLU_WIDTH and word == 1 else word + 1
         has_pos = pos < len(columns) and pos not in readers and not set(columns[pos]) <= {*EMPTY_CELLS, "-X-"}
         outer = _outer_column({number: _types(columns[number], read) for number, read in readers.items()})
         return cls(keys, ids, counter, word, pos if has_pos else None, readers, outer, _affix(columns[word]))
@@ -74,8 +77,7 @@ def _word_column(columns: Sequence[Column], readers: dict[int, ReadTag]) -> int:
     if len(columns) - 1 in readers and 0 in readers:
         return 0
     untagged = [number for number in range(len(columns)) if number not in readers] or [0]
-    before_tags = [number for number in untagged if 0 in readers or number < min(readers, default=len(columns))]
-    wordy = (n for n in before_tags if not (_repeats(columns[n]) or all(map(NUMBER.fullmatch, columns[n]))))
+    wordy = (n for n in untagged if not (_repeats(columns[n]) or _is_mostly(NUMBER.fullmatch, columns[n])))
     return next(wordy, untagged[0])
 
 
@@ -84,8 +86,8 @@ def _repeats(column: Column) -> bool:
     return 2 * sum(above == cell for above, cell in pairwise(column)) > len(column)
 
 
-def _is_mostly_whole(numbers: Column) -> bool:
-    return 2 * sum(map(str.isdecimal, numbers)) > len(numbers)
+def _is_mostly(fits: Callable[[str], object], column: Column) -> bool:
+    return 3 * sum(bool(fits(cell)) for cell in column) > 2 * len(column)
 
 
 def _types(column: Column, read: ReadTag) -> list[str]:
@@ -93,7 +95,7 @@ def _types(column: Column, read: ReadTag) -> list[str]:
 
     def kind(cell: str) -> str:
         try:
-            return read(cell)[2:]
+            return read(cell)[2:].upper()
         except ValueError:
             return ""
 
@@ -118,8 +120,8 @@ def _outer_column(types: dict[int, list[str]]) -> int | None:
 
 def _affix(words: Column) -> re.Pattern[str] | None:
     """WikiANN writes `en:Paris`. Weibo writes each character with its position in a word."""
-    if all(map(LANGUAGE_PREFIX.search, words)):
+    if _is_mostly(LANGUAGE_PREFIX.search, words):
         return LANGUAGE_PREFIX
-    if all(map(POSITION_DIGITS.search, words)) and not all(map(str.isascii, words)):
+    if _is_mostly(POSITION_DIGITS.search, words) and not all(map(str.isascii, words)):
         return POSITION_DIGITS
     return None

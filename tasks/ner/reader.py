@@ -43,7 +43,9 @@ class EntityReader(Reader[ColumnsT]):
             text, label = (columns.text_columns or WORD_COLUMNS)[0], (columns.label_columns or ["tags"])[0]
             return read_conll(path, columns.encoding, [text, POS_COLUMNS[0], label])
         if path and path.is_file() and file_type(path) not in (*TABLE_TYPES, ".txt"):
-            raise UserError(f"{path}: not CoNLL columns, whose lines end in a tag such as O or B-PER, nor a table")
+            raise UserError(
+                f"{path}: not CoNLL columns, with a word on each line and a tag such as O or B-PER, nor a table"
+            )
         return with_sentence_rows(super().open(source, name, columns), columns)
 
     def is_usual(self, column: str) -> bool:

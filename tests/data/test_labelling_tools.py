@@ -72,6 +72,7 @@ ENTITY_FILES = {
     "studio.json": [task(annotation(label=MARKED)), task(annotation())],
     "studio_names.json": [task(annotation(marks=MARKED), field="body"), task(annotation(), field="body")],
     "studio_mixed.json": [task(annotation(label=MARKED, mood=[{"choices": ["sad"]}])), task(annotation())],
+    "studio_two.json": [task(annotation(label=MARKED[:1], places=MARKED[1:])), task(annotation())],
     "studio_min.json": [flat(1, marks=MARKED), flat(2)],
     "studio.csv": [flat(1, label=MARKED), flat(2)],
     "doccano.jsonl": [{"id": 1, "text": TEXT, "label": spans, "Comments": []} for spans in (TRIPLES, [])],

@@ -141,10 +141,12 @@ def _flat_annotation(record: Row, controls: set[str]) -> Row | None:
 
 def _rows(tasks: Callable[[], Iterator[Task]], export: Export) -> PlacedRows:
     blanks = _blank_cells(annotation for task in tasks() for annotation in task.annotations)
-    names = _text_name(tasks(), export) | _label_names(blanks, export)
-    no_labels = dict.fromkeys(blanks)
+    span_controls = [control for control, blank in blanks.items() if isinstance(blank, Spans)]
+    names = _text_name(tasks(), export) | _label_names(blanks, span_controls, export)
     for task in tasks():
         cells = {name: _agreed([each.get(name) for each in task.annotations], blanks[name]) for name in blanks}
+        if len(span_controls) > 1:
+            cells[ENTITIES] = _all_spans([cells[control] for control in span_controls])
         place, *later_places = task.places
         if task.is_skipped:
             place += " is cancelled"
@@ -152,7 +154,7 @@ def _rows(tasks: Callable[[], Iterator[Task]], export: Export) -> PlacedRows:
             place += " has annotations that disagree"
         yield place, renamed(task.data | cells, names)
         for place in later_places:
-            yield f"{place} is the same task again", renamed(task.data | no_labels, names)
+            yield f"{place} is the same task again", renamed(task.data | dict.fromkeys(cells), names)
 
 
 def _blank_cells(annotations: Iterable[Row]) -> Row:
@@ -167,9 +169,8 @@ def _blank_cells(annotations: Iterable[Row]) -> Row:
     return blanks
 
 
-def _label_names(blanks: Row, export: Export) -> dict[str, str]:
+def _label_names(blanks: Row, span_controls: list[str], export: Export) -> dict[str, str]:
     """The only control for spans, and the only other one, get names that need no flag."""
-    span_controls = [control for control, blank in blanks.items() if isinstance(blank, Spans)]
     other_controls = [control for control in blanks if control not in span_controls]
     names = {}
     for usual, controls in ((ENTITIES, span_controls), (LABEL, other_controls)):
@@ -177,6 +178,11 @@ def _label_names(blanks: Row, export: Export) -> dict[str, str]:
         if len(controls) == 1 and (is_in_the_way or not export.is_wanted(controls[0])):
             names[controls[0]] = usual
     return names
+
+
+def _all_spans(cells: Sequence[Spans | None]) -> list[Row] | None:
+    """Of several controls, such as one for people and one for places."""
+    return None if None in cells else [span for cell in cells for span in cell or ()]
 
 
 def _text_name(tasks: Iterable[Task], export: Export) -> dict[str, str]:
