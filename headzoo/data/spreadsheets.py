@@ -147,7 +147,7 @@ def _split_tabs(path: Path, encoding: str | None) -> Iterator[Record]:
         number, line = ahead[0]
         cells, used = line.removesuffix("\n").split("\t") if line != "\n" else [], 1
         is_open = any(OPEN_CELL.fullmatch(cell) for cell in cells)
-        cells = [quoted[1].replace('""', '"') if (quoted := QUOTED_CELL.fullmatch(cell)) else cell for cell in cells]
+        cells = list(map(unquoted, cells))
         if is_open:
             with suppress(csv.Error):
                 whole = next(reader := csv.reader(from_here(), delimiter="\t", strict=True))
@@ -158,6 +158,11 @@ def _split_tabs(path: Path, encoding: str | None) -> Iterator[Record]:
             ahead.popleft()
         width = max(width, len(cells))
         yield f"line {number}", cells
+
+
+def unquoted(cell: str) -> str:
+    quoted = QUOTED_CELL.fullmatch(cell)
+    return quoted[1].replace('""', '"') if quoted else cell
 
 
 def _unescape(cell: str) -> str:

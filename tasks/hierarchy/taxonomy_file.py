@@ -4,13 +4,20 @@ from pathlib import Path
 
 from headzoo.data.columns import cell_name, cell_text
 from headzoo.data.files import file_type, read_lines
-from headzoo.data.spreadsheets import Layout, read_records
+from headzoo.data.spreadsheets import MAX_TITLE_ROWS, Layout, loose_cells, read_delimited, read_records
 from headzoo.data.tables import TABLE_TYPES, Table, open_table
 from headzoo.errors import UserError
 from headzoo.models.runtime.names import LabelPath, name_key
 from headzoo.tasks.hierarchy.reader import DEFAULT_SEPARATOR, PathColumns, names_level_columns, read_path
 from headzoo.tasks.hierarchy.taxonomy_edges import Entries
-from headzoo.tasks.hierarchy.taxonomy_lines import Grid, from_grid, from_lines, starts_with_ids, without_comments
+from headzoo.tasks.hierarchy.taxonomy_lines import (
+    Grid,
+    from_grid,
+    from_lines,
+    starts_with_ids,
+    tab_cells,
+    without_comments,
+)
 from headzoo.tasks.hierarchy.taxonomy_nested import NESTED_TYPES, from_nested
 from headzoo.tasks.hierarchy.taxonomy_tables import from_table, is_taxonomy_column
 
@@ -48,10 +55,14 @@ def _entries(path: Path, columns: PathColumns) -> Entries:
         return from_table(open_table(path, str(path), layout), columns)
 
     numbered = enumerate(read_lines(path, columns.encoding), 1)
-    lines = without_comments(path, [(f"line {number}", line.rstrip()) for number, line in numbered if line.strip()])
-    header = [cell.strip(' "') for cell in lines[0][1].split("\t")] if lines else []
+    lines = [(f"line {number}", line.replace("\xa0", " ").rstrip()) for number, line in numbered if line.strip()]
+    lines = without_comments(path, lines)
+    start = next((number for number, (_, line) in enumerate(lines[:MAX_TITLE_ROWS]) if "\t" in line.strip()), 0)
+    header = tab_cells(lines[start][1]) if lines else []
     if _is_header(header, layout):
-        return from_table(_tab_table(path, header, layout, {place for place, _ in lines[1:]}), columns)
+        return from_table(_tab_table(path, header, layout, {place for place, _ in lines[start + 1 :]}), columns)
+    if len(header) == 1 and _is_header(loose_cells(header[0]), layout):
+        return from_table(Table(str(path), *read_delimited(path, layout)), columns)
     return from_lines(str(path), lines, separator)
 
 

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from headzoo.data.spreadsheets import unquoted
 from headzoo.errors import UserError
 from headzoo.models.runtime.names import name_key, path_key
 from headzoo.tasks.hierarchy.taxonomy_edges import Edge, Entries, by_names
@@ -35,6 +36,10 @@ def without_comments(path: Path, lines: Lines) -> Lines:
     return kept
 
 
+def tab_cells(line: str) -> list[str]:
+    return [unquoted(cell.strip()) for cell in line.split("\t")]
+
+
 def from_lines(file: str, lines: Lines, separator: str) -> Entries:
     lines = [(place, BRANCHES.sub(lambda drawn: " " * len(drawn[0]), line)) for place, line in lines]
     lines = _without_ids(lines, separator)
@@ -45,7 +50,7 @@ def from_lines(file: str, lines: Lines, separator: str) -> Entries:
     if any(line[0].isspace() for _, line in lines):
         return _indented(file, lines, separator)
     if has_tabs:
-        return from_grid(file, [(place, line.split("\t")) for place, line in lines], separator)
+        return from_grid(file, [(place, tab_cells(line)) for place, line in lines], separator)
     return ((place, BULLET.sub("", line), "") for place, line in lines)
 
 
@@ -112,15 +117,16 @@ def _are_paths(file: str, rows: Sequence[list[str]]) -> bool:
         return False
     if _repeats(path_key(cells[:2]) for cells in long):
         return True
-    if is_linked and sum(cells[0].isdecimal() for cells in rows) == len(rows) and not widest[1].isdecimal():
+    if is_linked and all(cells[0].isdecimal() for cells in rows) and not widest[1].isdecimal():
         raise UserError(f"{file}: its numbers may be ids or labels. Add a header, such as id, name and parent_id.")
+    if is_linked:
+        return False
     levels = ", ".join(f"l{number}" for number in range(1, min(len(widest), 3) + 1))
     doubt = f"{file}: {widest[:3]} may be a path, or a parent and its children."
     for_paths = f"For paths, add a first line that names each level ({levels}, ...), divided by tabs."
     if _repeats(name_key(cells[0]) for cells in rows):
         raise UserError(f"{doubt} {for_paths} For children, give each parent one line.")
-    if not is_linked:
-        log.warning("%s It is read as a parent and its children. %s", doubt, for_paths)
+    log.warning("%s It is read as a parent and its children. %s", doubt, for_paths)
     return False
 
 

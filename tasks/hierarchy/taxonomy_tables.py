@@ -1,5 +1,6 @@
 """A label tree from a table with a header: one of paths, or one of labels and their parents."""
 
+import logging
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,11 +12,12 @@ from headzoo.models.runtime.names import name_key
 from headzoo.tasks.hierarchy.reader import LEVEL_COLUMN, PathColumns, names_level_columns, path_columns
 from headzoo.tasks.hierarchy.taxonomy_edges import Edge, Entries, from_rows
 
+log = logging.getLogger(__name__)
 # Patterns for the names of columns, without case, spaces and underscores. The earlier pattern is preferred.
 KIND = "(category|cat|class|label|node|child|topic)"
 PARENT = (f"parent{KIND}?(id|code|key)|pid", f"parent{KIND}?(name)?")
 ID = ("id", f"({KIND}|unique)(id|code|key)", "code|key", "slug")
-NAME = ("child", "name", f"{KIND}name", f"{KIND}|title", "text")
+NAME = ("child", "name", f"{KIND}name", f"{KIND}|title", "text|displayname")
 DESCRIPTION = ("description", "desc|definition")
 SUBLEVEL = re.compile(f"(sub)+{KIND}")
 TIER = re.compile(r"tier\d+")
@@ -40,8 +42,13 @@ def from_table(table: Table, columns: PathColumns) -> Entries:
     parent, name, id_, described = (column_like(table.columns, role) for role in (PARENT, NAME, ID, DESCRIPTION))
     if parent and (name or id_):
         edges = _edges(table, [parent, name or id_, described, id_])
+        has_others = bool({*table.columns} - {parent, id_, described})
+        if not name and (has_others or all(edge.id.isdecimal() for edge in edges)):
+            raise UserError(f"{table.name}: cannot tell which column has the labels' names. Call it name.")
         return from_rows(table.name, edges, parent)
     levels = _level_columns(table, columns)
+    if unused := [column for column in table.columns if column not in (*levels, id_, described, "")]:
+        log.warning("%s: the labels are from %s, and not %s. For levels, write l1, l2, ...", table.name, levels, unused)
     return (
         (place, [row.get(level) for level in levels] if len(levels) > 1 else row.get(levels[0]), row.get(described))
         for place, row in table.rows

@@ -217,7 +217,7 @@ def test_limits_are_refused_before_the_input_is_held(monkeypatch, quick, tmp_pat
     for message, source in cases.items():
         with pytest.raises(UserError, match=message):
             read(source)
-    rows = pd.DataFrame({"text_a": "a", "text_b": "b", "label": range(1001)})
+    rows = pd.DataFrame({"text_a": "a", "text_b": "b", "label": [f"c{n}" for n in range(1001)]})
     with pytest.raises(UserError, match="1,001 classes"):
         headzoo.train("pair", rows, **quick)
 
