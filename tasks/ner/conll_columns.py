@@ -11,7 +11,7 @@ from headzoo.models.runtime.tags import OUTSIDE
 from headzoo.tasks.ner.tags import EMPTY_CELLS, ReadTag, is_tag, tag_reader
 
 Column = Sequence[str]
-NUMBER = re.compile(r"[A-Za-z_]*\d[\dA-Za-z_.:-]*")  # of a word, such as 3, 3-4 or s1_3
+NUMBER = re.compile(r"\d+\.?|[A-Za-z_]*\d+([_.:-][A-Za-z]*\d+)+")  # of a word, such as 3, 3-4 or s1_3
 LANGUAGE_PREFIX = re.compile(r"^[a-z][a-z-]{1,11}:(?=.)")
 POSITION_DIGITS = re.compile(r"(?<=.)\d+$")
 ENTITY_KEYS = ("ne", "ner", "name")  # in CoNLL-U's last column
