@@ -23,8 +23,8 @@ import headzoo
 from benchmarks.common import DEVICE, ROOT, as_flags, data_parser, encoder_of, print_table, read_settings, read_splits
 from benchmarks.peers import stock_model
 from headzoo.models.hierarchy import HierarchyModel
+from headzoo.planning.candidates import candidates
 from headzoo.planning.facts import row_facts
-from headzoo.planning.plan import choose_encoder
 from headzoo.settings.recipes import load_recipe
 from headzoo.splits.loading import Splits, load_splits
 from headzoo.tasks import TASKS
@@ -126,9 +126,9 @@ def main() -> None:
     options.data_flags = other_flags
     task = TASKS[options.task]
     if task.has_encoder and not (options.encoder or "model_name_or_path" in load_recipe(options.task)[1]):
-        # The peers get the encoder that headzoo would choose for the language.
+        # The peers get the small encoder for the language, and so does headzoo.
         given = read_settings(options.task, data_flags(options))
-        options.encoder = choose_encoder(given, row_facts(given, load_splits(given, {})))
+        options.encoder = candidates(given, row_facts(given, load_splits(given, {})))[-1].name
     metrics = options.metrics or [task.scorer.main_metric]
     runs = [(name, SYSTEMS[name]) for name in options.systems]
     rows = []

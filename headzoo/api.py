@@ -1,6 +1,7 @@
 """Training and evaluating from Python."""
 
 import os
+import time
 from typing import TYPE_CHECKING, Any
 
 from headzoo.data.storage import Rows
@@ -38,7 +39,7 @@ def train(
     Raises:
         UserError: If an option or a row is at fault.
     """
-    task, values = load_recipe(recipe)
+    started, (task, values) = time.monotonic(), load_recipe(recipe)
     sources = {name: rows for name, rows in zip(SPLITS, (train, validation, test), strict=True) if rows is not None}
     for name, rows in list(sources.items()):
         values.pop(f"{name}_file", None)
@@ -47,7 +48,7 @@ def train(
         if isinstance(rows, str | os.PathLike | list) and f"{name}_file" not in options:
             options[f"{name}_file"] = rows  # so that the saved recipe names it
             del sources[name]
-    return run_training(make_settings(task, values, convert_values(train_flags(task), options)), sources)[0]
+    return run_training(make_settings(task, values, convert_values(train_flags(task), options)), sources, started)[0]
 
 
 def evaluate(

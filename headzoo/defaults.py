@@ -12,8 +12,10 @@ MIN_WARMUP_ROWS = 2000
 MAX_WARMUP_ROWS = 50_000  # past this, fine-tuning has steps enough to finish the head by itself
 UNTRAINED_ENCODER_RATE = 2e-3
 LORA_RATE_FACTOR = 5
-# Token vectors with more weights stay frozen: on a multilingual vocabulary, their step would outlast all the rest.
-LARGEST_TRAINED_TABLE = 50_000_000
+# Token vectors with more weights stay frozen: on a large vocabulary, their step would outlast all the rest.
+LARGEST_TRAINED_TABLE = 20_000_000
+DEEP_ENCODER_WEIGHTS = 60_000_000  # in its layers. Of such a one, the lowest third stays frozen
+FEW_ROWS, MOST_EPOCHS, MOST_EPOCHS_ON_FEW_ROWS = 500, 6, 20
 DISTILLING_RATE = 5e-4
 DISTILLED_ROWS = 12_000
 
@@ -22,6 +24,10 @@ DISTILLED_ROWS = 12_000
 class Tuning:
     """How a task likes to be fine-tuned."""
 
+    # A sentence encoder knows what a text is about even before it is trained. Tone, names and the relation of two
+    # texts lie in the wording, which a cased masked language model reads better.
+    reads_wording: bool = False
+    min_steps: int = 0  # few rows get more epochs, in smaller batches, to make this many
     warmup_rows: int = MAX_WARMUP_ROWS  # that the head trains on first, alone; 0 where frozen vectors say little
     warmup_rows_a_label: int = 0  # if set, few labels get fewer rows than that
     one_epoch_rows: int = 450_000  # a quarter as many rows get two epochs, a ninth three, and so on
@@ -69,13 +75,15 @@ def rehearsal_arguments(rows: int) -> dict[str, Any]:
 
 def fine_tuning_arguments(rows: int, encoder_width: int, tuning: Tuning, pretrained: bool = True) -> dict[str, Any]:
     """Fewer passes over more rows, and a lower rate for a wider encoder. One that starts untrained needs more."""
+    batch = 8 if rows < FEW_ROWS and tuning.min_steps else 16 if rows < 4000 else 32
     if pretrained:
         rate = _rate_at(encoder_width, tuning.rate)
-        epochs = _clamp(math.sqrt(tuning.one_epoch_rows / rows), tuning.min_epochs, 6)
+        epochs = _clamp(math.sqrt(tuning.one_epoch_rows / rows), tuning.min_epochs, MOST_EPOCHS)
+        epochs = max(epochs, min(tuning.min_steps * batch / rows, MOST_EPOCHS_ON_FEW_ROWS))
     else:
         rate, epochs = UNTRAINED_ENCODER_RATE, _clamp(math.sqrt(1_000_000 / rows), 3, 30)
     return {
-        "per_device_train_batch_size": 16 if rows < 4000 else 32,
+        "per_device_train_batch_size": batch,
         "num_train_epochs": round(epochs),
         "learning_rate": float(f"{rate:.2g}"),
         "warmup_steps": 0.1,

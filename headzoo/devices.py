@@ -1,12 +1,19 @@
 """The device and the threads that torch uses."""
 
 import os
+import time
+from statistics import fmean
 
 import joblib
 import psutil
 import torch
 
 from headzoo.errors import UserError
+from headzoo.models.encoders.loading import has_native_bf16
+from headzoo.process import process_count
+
+PROBE_SECONDS = 0.4
+SUSTAINED_SHARE = 0.7
 
 
 def choose_device(name: str | torch.device | None) -> torch.device:
@@ -32,3 +39,16 @@ def keep_within_cpu_quota() -> None:
 def usable_cores() -> int:
     """joblib's count follows the process's affinity and a container's quota."""
     return min(psutil.cpu_count(logical=False) or 1, joblib.cpu_count())
+
+
+def measured_flops() -> float:
+    """What an encoder can sustain here, from a moment of matrix products."""
+    device = choose_device(None)
+    dtype, rows = torch.bfloat16 if has_native_bf16(device) else torch.float32, 1024 if device.type == "cpu" else 16_384
+    values, weights = (torch.ones(size, 768, dtype=dtype, device=device) for size in (rows, 3072))
+    seconds, end = list[float](), time.perf_counter() + PROBE_SECONDS
+    while len(seconds) < 3 or time.perf_counter() < end:
+        start = time.perf_counter()
+        torch.nn.functional.linear(values, weights)[0, 0].item()
+        seconds.append(time.perf_counter() - start)
+    return SUSTAINED_SHARE * process_count() * 2 * rows * weights.numel() / fmean(seconds[1:])

@@ -16,6 +16,7 @@ from headzoo.api import evaluate
 from headzoo.data.tables import open_table
 from headzoo.errors import UserError
 from headzoo.planning.facts import row_facts
+from headzoo.planning.folding import folded
 from headzoo.settings.flags import OptionValue, convert_values
 from headzoo.settings.recipes import load_recipe
 from headzoo.settings.run_settings import make_settings, stored_columns, train_flags
@@ -62,7 +63,7 @@ class Estimator(BaseEstimator):
         usual = {"disable_tqdm": True} | ({"several_labels": True} if self._is_matrix else {})
         columns = {"text_columns": list(rows.columns[:-1]), "label_columns": [LABEL]}
         settings = make_settings(task, recipe, convert_values(flags, {**usual, **self.options, **columns}))
-        splits = load_splits(settings, {"train": rows})
+        splits = folded(settings, load_splits(settings, {"train": rows}))
         with tempfile.TemporaryDirectory() as folder:
             self.model_ = fit_model(settings, splits, row_facts(settings, splits), Path(folder)).model
         self._find_classes(rows[LABEL])

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+import torch
 from accelerate import PartialState
 from accelerate.utils import broadcast_object_list, gather_object
 
@@ -56,3 +57,11 @@ def shared_predictor(name: str, device: str | None) -> Iterator[Predictor[Any, A
             in_shares(predictor.backend.logits, tokens)
         yield None
     state.destroy_process_group()
+
+
+def of_first_process(value: ResultT) -> ResultT:
+    """Each process gives its own value, and all get that of the first, so that they decide alike."""
+    if process_count() == 1:
+        return value
+    PartialState(cpu=not torch.accelerator.is_available())
+    return broadcast_object_list([value])[0]

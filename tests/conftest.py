@@ -27,9 +27,17 @@ from tiny import save_encoder
 
 import headzoo
 from headzoo.cli import main
+from headzoo.planning import folding
 from headzoo.tasks import TASKS
 
 torch.set_num_threads(1)  # the models are tiny, and each core has its own worker
+# The samples are so small that their runs would train a head for each fold. Only tests that ask for `folds` do.
+FOLDED_ROWS, folding.MOST_ROWS = folding.MOST_ROWS, 0
+
+
+@pytest.fixture
+def folds(monkeypatch):
+    monkeypatch.setattr(folding, "MOST_ROWS", FOLDED_ROWS)
 
 
 @pytest.fixture(scope="session")
@@ -56,6 +64,7 @@ def folders(encoder, tmp_path_factory):
         options |= {"head_learning_rate": 0.05}
         if name == "ner":  # with less, it finds no entities
             options |= {"freeze_encoder": False, "freeze_embeddings": False, "learning_rate": 0.01}
+            options |= {"per_device_train_batch_size": 16}
         headzoo.train(name, task.sample_file("train"), output_dir=root / name, **options if task.has_encoder else {})
     return {name: root / name for name in TASKS}
 

@@ -17,19 +17,18 @@ from tiny import inputs_of
 import headzoo
 from headzoo.folders.model_folder import load_model
 from headzoo.models.encoders.attention import Packing, flat_attention
-from headzoo.tasks import TASKS
 
 DEVICE = torch.accelerator.current_accelerator()
 
 
-def train_and_predict(task, options, asked):
+def train_and_predict(task, options, asked, test_file):
     trained = headzoo.train(task, **options)
     loaded = load_model(options["output_dir"])
     return {
         "devices": [trained.device.type, loaded.device.type, load_model(options["output_dir"], "cpu").device.type],
         "trained": trained.predict(inputs_of(task), **asked),
         "loaded": loaded.predict(inputs_of(task), **asked),
-        "scores": headzoo.evaluate(loaded, TASKS[task].sample_file("test")),
+        "scores": headzoo.evaluate(loaded, test_file),
     }
 
 

@@ -25,7 +25,15 @@ for name in sys.argv[1:]:
     hub.snapshot_download(name, allow_patterns=["*.json", "model.safetensors", "*.txt"], ignore_patterns="o*/*")
 print(hub.constants.HF_HUB_CACHE)
 """
-FLOORS = {"hierarchy": 0.73, "pair": 0.65, "rating": -0.8, "retrieval": 0.6, "ner": 0.82, "ner_features": 0.6}
+FLOORS = {
+    "classify": 0.8,
+    "hierarchy": 0.73,
+    "pair": 0.65,
+    "rating": -0.8,
+    "retrieval": 0.6,
+    "ner": 0.82,
+    "ner_features": 0.6,
+}
 TOPICS = ["a birthday present", "my mother", "a wedding", "a colleague", "Christmas"]
 VOUCHER_TEXTS = [
     "Can I buy a gift voucher for {}?",
@@ -54,6 +62,8 @@ def train(tmp_path_factory):
     def run(name, task=None, *rows, **options):
         if not (root / name).exists():
             quiet = {"disable_tqdm": True, "report": False}
+            small = TASKS[task or name].has_encoder and "model_name_or_path" not in options
+            quiet |= {"encoder_size": "small"} if small else {}
             headzoo.train(task or name, *rows, output_dir=root / name, **quiet | options)
         return root / name
 

@@ -10,8 +10,8 @@ import trainer_fields
 from tiny import SAVED, TEXTS, run_process, tiny_model, token_rows
 
 import headzoo
+from headzoo.planning.choosing import make_plan
 from headzoo.planning.facts import EncoderFacts, Hardware, RowFacts
-from headzoo.planning.plan import make_plan
 from headzoo.settings.run_settings import make_settings
 from headzoo.tasks import TASKS
 from headzoo.training.features import FeatureCache
@@ -21,7 +21,7 @@ import json, sys
 from headzoo.cli import main
 from headzoo.models.runtime.paths import PathPredictor
 from headzoo.models.specs.paths import HierarchySpec
-import headzoo.planning.plan
+import headzoo.planning.choosing
 
 statuses = [main(words) for words in json.loads(sys.argv[1])]
 predictor = PathPredictor(HierarchySpec(paths=[["a"], ["b"]]), None, None)

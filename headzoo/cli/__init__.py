@@ -9,6 +9,7 @@ from headzoo.hub_configs import BUNDLED
 
 COMMANDS = {
     "train": "TASK|RECIPE|FILE.yaml [--train_file F ...] [--test_file F ...] [--output_dir D] [options]",
+    "plan": "TASK|RECIPE|FILE.yaml [options of train]",
     "evaluate": "MODEL --test_file F ... [--report F] [--min_precision P] [--device D]",
     "predict": "MODEL (--input_file F ... | --text T ...) [--keep_columns C ...] [--output_file F] [--device D]",
     "compare": "TASK|RECIPE|FILE.yaml --vary NAME=A,B ... [options of train]",
@@ -30,7 +31,7 @@ USAGE = "\n".join(
 def main(argv: Sequence[str] | None = None) -> int:
     command, *words = (sys.argv[1:] if argv is None else argv) or ["--help"]
     if command in ("-h", "--help") or (
-        command in ("train", "split", "compare", "sweep") and words in (["-h"], ["--help"])
+        command in ("train", "plan", "split", "compare", "sweep") and words in (["-h"], ["--help"])
     ):
         print(USAGE)
         return 0

@@ -1,6 +1,7 @@
 """Each command's flags, and what it calls. What needs torch is imported only once the flags have been checked."""
 
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,8 @@ from headzoo.folders.claiming import claimed
 from headzoo.folders.hub import check_access, push_folder
 from headzoo.folders.stored import stored_spec
 from headzoo.hub_configs import BUNDLED
+from headzoo.planning.facts import row_facts
+from headzoo.planning.folding import folded
 from headzoo.process import is_first_process
 from headzoo.search.space import Variants
 from headzoo.settings.flags import Parser, flags_of
@@ -26,6 +29,7 @@ from headzoo.tasks.base import Task
 from headzoo.training.runs import run_training
 
 ON_ALL_PROCESSES = ("train", "evaluate", "predict")
+LAUNCH_SECONDS = 3  # of a time limit, for what comes before a command and after it, such as the launcher
 
 
 def run(command: str, words: list[str]) -> None:
@@ -45,6 +49,21 @@ def _recipe(command: str, words: list[str]) -> tuple[Task, dict[str, Any], Parse
 def _settings(command: str, words: list[str]) -> Settings:
     task, recipe, parser = _recipe(command, words)
     return make_settings(task, recipe, parser.parse_words(words[1:]))
+
+
+def _train(words: list[str]) -> dict[str, Any] | None:
+    started = time.monotonic() - LAUNCH_SECONDS
+    return run_training(_settings("train", words), {}, started)[1]
+
+
+def _plan(words: list[str]) -> dict[str, Any]:
+    started = time.monotonic() - LAUNCH_SECONDS
+    settings = _settings("plan", words)
+    splits = folded(settings, load_splits(settings, {}))
+    rows = row_facts(settings, splits)
+    from headzoo.training.previewing import preview
+
+    return preview(splits.settled(settings), rows, time.monotonic() - started)
 
 
 def _variants(command: str, words: list[str], **own: dict[str, Any]) -> tuple[Variants, list[Any]]:
@@ -133,7 +152,8 @@ def _saving_parser(command: str, description: str) -> Parser:
 
 
 HANDLERS: dict[str, Callable[[list[str]], Any]] = {
-    "train": lambda words: run_training(_settings("train", words), {})[1],
+    "train": _train,
+    "plan": _plan,
     "evaluate": evaluate,
     "predict": predict,
     "compare": _compare,

@@ -40,6 +40,9 @@ def choose_encoding(file: str, sample: bytes, asked: str | None) -> str:
         return best
     if asked:
         return asked
+    intact = sample.decode("utf-8", "ignore")
+    if sum(not letter.isascii() for letter in intact) > len(sample) - len(intact.encode()):
+        return "utf-8-sig"  # it is damaged, and reading it says where
     confidence = {guess["encoding"]: guess["confidence"] for guess in guesses}
     is_leading = confidence[best] - confidence.get(WESTERN, -1) > LARGER_LEADS.get(best, LEAD)
     western = _excerpt(sample, WESTERN)

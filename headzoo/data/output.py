@@ -58,5 +58,7 @@ def write_json_lines(file: TextIO, rows: Iterable[Mapping[str, Any] | str]) -> N
 
 
 def _cell(value: Any) -> str:
+    if isinstance(value, str):  # even a sheet's error is copied as it is
+        return as_text(str(value))
     nested = isinstance(value, list | dict | bytes)
     return as_text(json.dumps(value, ensure_ascii=False, default=str) if nested else cell_text(value))

@@ -9,7 +9,7 @@ from typing import Any
 from headzoo.errors import UserError
 
 log = logging.getLogger(__name__)
-WARMUP_CHECKPOINTS = "checkpoint-head"
+WARMUP_CHECKPOINTS, TEACHER_CHECKPOINTS = "checkpoint-head", "checkpoint-teacher"
 
 
 def numbered_checkpoints(folder: Path) -> list[Path]:
@@ -19,7 +19,11 @@ def numbered_checkpoints(folder: Path) -> list[Path]:
 
 
 def remove_checkpoints(folder: Path, *, keep_numbered: bool = False) -> None:
-    for path in [*folder.glob(WARMUP_CHECKPOINTS), *([] if keep_numbered else numbered_checkpoints(folder))]:
+    for path in [
+        *folder.glob(WARMUP_CHECKPOINTS),
+        *folder.glob(TEACHER_CHECKPOINTS),
+        *([] if keep_numbered else numbered_checkpoints(folder)),
+    ]:
         (path / "trainer_state.json").unlink(missing_ok=True)  # first, so that what is left is never taken for whole
         shutil.rmtree(path)
 

@@ -3,14 +3,19 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
+from statistics import fmean
 from typing import Any
 
+from headzoo.data.storage import evenly_spaced
 from headzoo.errors import UserError
-from headzoo.models.specs.base import ModelSpec
+from headzoo.models.specs.base import DEFAULT_SEQ_LENGTH, ModelSpec
 from headzoo.planning.languages import language_shares
 from headzoo.settings.run_settings import Settings
 from headzoo.splits.loading import Splits
 from headzoo.tasks.labels import LabelSpace
+
+MEASURED_ROWS = 500
+BYTES_A_TOKEN = 4.2
 
 
 @dataclass(frozen=True)
@@ -18,6 +23,10 @@ class RowFacts:
     training: int
     validation: int
     labels: int
+    tokens: float = 0  # in a row, on average; guessed from its bytes, since no tokenizer is chosen yet
+    tokens_when_cut: float = 0  # the same, if only the first window of each is read
+    test: int = 0
+    folds: int = 0
     fields: Mapping[str, Any] = field(default_factory=dict)  # of the new model's spec: from the rows, then the flags
     language_shares: Mapping[str, float] = field(default_factory=dict)  # other than English, if no encoder is named
     old: ModelSpec | None = None  # a trained model of the same task, to go on from
@@ -33,10 +42,25 @@ class EncoderFacts:
     is_pretrained: bool = True
     own_options: Mapping[str, Any] = field(default_factory=dict)  # the model's options that it asks for
 
+    @property
+    def is_sentence_encoder(self) -> bool:
+        return "pooling" in self.own_options
+
+    @property
+    def layer_weights(self) -> int:
+        """Those that each token passes, as in BERT."""
+        return 12 * self.width**2 * max(1, self.layers)
+
+    @property
+    def weights(self) -> int:
+        return self.layer_weights + self.vocabulary * self.width
+
 
 @dataclass(frozen=True)
 class Hardware:
     has_accelerator: bool
+    has_bf16: bool = True
+    flops: float = 0  # as measured, over all processes. Only a time limit or an estimate may depend on it
 
 
 def row_facts(settings: Settings, splits: Splits) -> RowFacts:
@@ -52,7 +76,13 @@ def row_facts(settings: Settings, splits: Splits) -> RowFacts:
     spec = task.spec_class.of(fields)
     splits.check_labels(spec)
     is_ours_to_choose = task.has_encoder and encoder is None
+    sample = splits.train.select(evenly_spaced(len(splits.train), MEASURED_ROWS))["input"][:] if targets else []
+    lengths = [2 + len(task.reader.input_text(value).encode()) / BYTES_A_TOKEN for value in sample] or [0]
     return RowFacts(
+        tokens=fmean(lengths),
+        tokens_when_cut=fmean(min(length, fields.get("max_seq_length") or DEFAULT_SEQ_LENGTH) for length in lengths),
+        folds=len(splits.folds),
+        test=len(splits.test or ()),
         training=len(splits.train),
         validation=len(splits.validation or ()),
         labels=len(spec.label_names()),

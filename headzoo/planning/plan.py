@@ -16,7 +16,7 @@ from headzoo.planning.going_on import RehearsalPlan, plan_rehearsal, with_frozen
 from headzoo.planning.validating import with_validation
 from headzoo.settings.run_settings import Settings
 
-MIN_FOREIGN_SHARE = 0.1
+SAVING_ARGUMENTS = {"eval_strategy", "save_strategy", "eval_steps", "save_steps"}
 # What the warm-up takes from the user's TrainingArguments. The rest describe fine-tuning.
 SHARED_ARGUMENTS = (
     *("seed", "data_seed", "full_determinism", "use_cpu", "bf16", "fp16", "ddp_backend", "ddp_timeout"),
@@ -41,18 +41,28 @@ class Plan:
     main: Stage | None = None  # None where there are no rows to train on
     warmup: Stage | None = None
     rehearsal: RehearsalPlan | None = None
+    # Estimates, in the order of the run:
+    opening_seconds: float = 0
+    reading_seconds: float = 0  # of the rows that a head trains on alone
+    head_seconds: float = 0
+    main_seconds: float = 0  # of fine-tuning
+    closing_seconds: float = 0
+    rows_a_second: float = 0  # in prediction
+
+    @property
+    def seconds(self) -> float:
+        head = self.reading_seconds + self.head_seconds
+        return self.opening_seconds + head + self.main_seconds + self.closing_seconds
 
 
-def choose_encoder(settings: Settings, rows: RowFacts) -> str:
-    is_foreign = sum(rows.language_shares.values()) >= MIN_FOREIGN_SHARE
-    default = defaults.MULTILINGUAL_ENCODER if is_foreign else defaults.ENGLISH_ENCODER
-    return default if settings.run.model_name_or_path is None else settings.run.model_name_or_path
-
-
-def make_plan(settings: Settings, rows: RowFacts, encoder: EncoderFacts, hardware: Hardware) -> Plan:
+def usual_plan(settings: Settings, rows: RowFacts, encoder: EncoderFacts, hardware: Hardware) -> Plan:
+    """With no regard to time."""
     known = {item.name for item in option_fields(settings.task.spec_class)}
     fields = {name: value for name, value in encoder.own_options.items() if name in known} | dict(rows.fields)
-    settings = replace(settings, run=replace(settings.run, model_name_or_path=encoder.name), model=fields)
+    if fields.get("ordered") and encoder.is_sentence_encoder:
+        fields.setdefault("apart", True)
+    run = replace(settings.run, model_name_or_path=encoder.name, encoder_size=None)
+    settings = replace(settings, run=run, model=fields)
     if not rows.training:
         return Plan(settings)
     if rehearsal := plan_rehearsal(settings, rows):
@@ -66,6 +76,8 @@ def make_plan(settings: Settings, rows: RowFacts, encoder: EncoderFacts, hardwar
 
     run, given = settings.run, settings.training
     patience = defaults.PATIENCE if run.early_stopping_patience is None else run.early_stopping_patience
+    if not is_frozen and given["num_train_epochs"] > defaults.MOST_EPOCHS and rows.training < defaults.FEW_ROWS:
+        given = given if given.keys() & SAVING_ARGUMENTS else {"save_steps": 0.25, **given}  # its epochs are short
     arguments = complete(given, stops_early=bool(run.early_stopping_patience))
     if is_frozen:
         arguments["learning_rate"] = run.head_learning_rate
@@ -97,13 +109,14 @@ def _fine_tuning(settings: Settings, rows: RowFacts, encoder: EncoderFacts) -> S
     usually = tuning.freeze_embeddings or encoder.vocabulary * encoder.width > defaults.LARGEST_TRAINED_TABLE
     is_asked = usually if run.freeze_embeddings is None else run.freeze_embeddings
     freezes_embeddings = is_asked and encoder.is_pretrained and not run.lora
+    share = max(tuning.frozen_share, 1 / 3 if encoder.layer_weights > defaults.DEEP_ENCODER_WEIGHTS else 0)
     warms_up = encoder.is_pretrained and tuning.warmup_rows
     return _with_defaults(
         replace(settings, run=replace(run, freeze_embeddings=freezes_embeddings)),
         defaults.fine_tuning_arguments(rows.training, encoder.width, tuning, encoder.is_pretrained),
         head_learning_rate=tuning.head_rate,
         head_warmup_epochs=defaults.head_arguments(_warmup_rows(settings, rows))["num_train_epochs"] if warms_up else 0,
-        freeze_layers=round(tuning.frozen_share * encoder.layers) if freezes_embeddings else 0,
+        freeze_layers=round(share * encoder.layers) if freezes_embeddings else 0,
     )
 
 

@@ -1,11 +1,14 @@
 """The options of the commands that belong to no one task."""
 
+import re
 from dataclasses import dataclass
 
 from headzoo.errors import UserError, as_user_error
 from headzoo.models.specs.options import ABOVE_ZERO, NO_LIMIT, check_options, option
 from headzoo.process import process_count
 
+DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?) ?")
+UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600}
 PUSHED = {"push_to_hub": (True,)}
 LORA = {"lora": (True,), "freeze_encoder": (False,)}
 
@@ -51,7 +54,24 @@ class RunOptions(DataOptions):
     model_name_or_path: str | None = option(
         None,
         "The encoder, or a trained model to go on from: a Hub id, a folder, or a file of GloVe or word2vec vectors "
-        "(default: a small encoder for the language of the rows).",
+        "(default: the largest that suits the rows and the time).",
+    )
+    encoder_size: str | None = option(
+        None,
+        "In place of choosing by the time. A smaller encoder predicts faster.",
+        choices=("small", "medium", "base"),
+        only={"model_name_or_path": (None,)},
+    )
+    time_limit: str | None = option(
+        None,
+        "Such as 90s, 10m or 2h, for the whole run. Downloads do not count.",
+        only={"resume_from_checkpoint": (False,)},
+    )
+    teacher: str | None = option(
+        None, "A larger model for a small one to learn from: a trained one, or an encoder to train first."
+    )
+    unlabelled_file: list[str] | None = option(
+        None, "Texts for the teacher to label. With no --teacher, the usual model is trained to be it."
     )
     resume_from_checkpoint: str | bool = option(False, "Go on with a run that was cut off, or from this checkpoint.")
     keep_old_labels: bool | None = option(
@@ -95,6 +115,19 @@ class RunOptions(DataOptions):
         "Stop after this many validations without a gain (default: 3, given 200 validation rows). 0 for never.",
         within=(0, NO_LIMIT),
     )
+
+    def __post_init__(self) -> None:
+        if self.seconds <= 0:
+            raise UserError("--time_limit must be above 0")
+
+    @property
+    def seconds(self) -> float:
+        """The time limit's."""
+        if self.time_limit is None:
+            return NO_LIMIT
+        if not re.fullmatch(rf"(?:{DURATION.pattern})+", text := self.time_limit.lower().strip()):
+            raise UserError(f"--time_limit needs a number and a unit, as in 90s, 10m or 1h30m, not {self.time_limit}")
+        return sum(float(number) * UNIT_SECONDS[unit[0]] for number, unit in DURATION.findall(text))
 
 
 @dataclass

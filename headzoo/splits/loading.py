@@ -15,7 +15,7 @@ from headzoo.folders.stored import spec_to_go_on_from
 from headzoo.models.runtime.names import text_key
 from headzoo.models.specs.base import ModelSpec
 from headzoo.settings.run_settings import Settings, with_rows
-from headzoo.splits.rows import read_labelled, resolve_columns
+from headzoo.splits.rows import read_labelled, read_unlabelled, resolve_columns
 from headzoo.splits.sampling import equalize, hold_out, hold_out_groups
 from headzoo.splits.unknown_labels import UnknownLabels
 from headzoo.tasks.base import Task
@@ -37,6 +37,9 @@ class Splits:
     test: Rows | None
     sources: dict[str, str] = field(default_factory=dict)  # the names of the validation and test tables, if given
     overlap: dict[str, int] = field(default_factory=dict)  # how many of their rows have a training row's text, if any
+    unlabelled: Rows | None = None  # it has only `input`
+    whole: Rows | None = None  # the training rows with those that were held out, if single rows were, unasked
+    folds: list[list[int]] = field(default_factory=list)  # training rows that stand in for validation rows, in turn
 
     def settled(self, settings: Settings) -> Settings:
         """The settings with the task's variant, once they are checked against what the rows have shown."""
@@ -89,6 +92,8 @@ def load_splits(settings: Settings, given: Mapping[str, Sources], with_test: boo
         log.info("Using a random %d of the %d training rows", wanted, len(train))
         train = train.select(sorted(chance.sample(range(len(train)), wanted)))
     validation = rows.get("validation")
+    is_free = validation is None and run.validation_fraction is None and not (in_sequence or run.equalize_classes)
+    whole = train if is_free and "group" not in train.column_names else None
     if validation is None:
         train, validation = _split(settings, train, group, in_sequence, chance)
     if run.equalize_classes:  # validation rows keep the shares that the model will meet
@@ -96,16 +101,21 @@ def load_splits(settings: Settings, given: Mapping[str, Sources], with_test: boo
         log.info("Equalized classes: using %d of the %d training rows", len(kept), len(train))
         train = train.select(kept)
 
+    unlabelled = read_unlabelled(task.reader, run.unlabelled_file, columns) if run.unlabelled_file else None
     trained_on = set(text_keys(task, train)) if rows else set()
     shared = {name: sum(key in trained_on for key in text_keys(task, scored)) for name, scored in rows.items()}
     sources = {name: tables[name].name for name in rows}
     overlap = {name: count for name, count in shared.items() if count}
-    return Splits(task, old, first.name, columns, survey, train, validation, rows.get("test"), sources, overlap)
+    return Splits(
+        task, old, first.name, columns, survey, train, validation, rows.get("test"), sources, overlap, unlabelled, whole
+    )
 
 
 def _without_training_rows(settings: Settings, old: ModelSpec | None, tables: Mapping[str, Table]) -> Splits:
     if "validation" in tables:
         raise UserError("there are validation rows but no --train_file")
+    if settings.run.teacher or settings.run.unlabelled_file:
+        raise UserError("a teacher needs a --train_file: its rows choose and calibrate the model")
     log.warning("No --train_file: the model goes by the names of its labels alone")
     reader, columns = settings.task.reader, settings.columns
     test = read_labelled(reader, tables["test"], columns) if "test" in tables else None

@@ -1,7 +1,7 @@
 """From a table to a task's rows: a `datasets.Dataset` of `input`, `target`, `row` (its number) and perhaps `group`."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -57,3 +57,11 @@ def labelled_rows(
 def read_labelled(reader: Reader[ColumnsT], table: Table, columns: ColumnsT, **options: Any) -> Rows:
     chunks = in_chunks(labelled_rows(reader, table, columns, **options))
     return on_disk({name: [row[name] for row in chunk] for name in chunk[0]} for chunk in chunks)
+
+
+def read_unlabelled(reader: Reader[ColumnsT], files: Sequence[str], columns: ColumnsT) -> Rows:
+    """An empty text would teach nothing."""
+    inputs = (value for value, _ in reader.read_inputs(files, columns, []) if reader.input_text(value).strip())
+    if not len(rows := on_disk({"input": chunk} for chunk in in_chunks(inputs))):
+        raise UserError(f"{', '.join(files)}: no row has a text")
+    return rows

@@ -79,3 +79,13 @@ class MajoritySampler:
         rows = self.others + [self.majority[(start + k) % len(self.majority)] for k in range(self.share)]
         random.Random(f"{self.seed}/{self.epoch}").shuffle(rows)
         return iter(rows)
+
+
+def deal_folds(
+    groups: Sequence[Hashable], strata: Sequence[Hashable], count: int, chance: random.Random
+) -> list[list[int]]:
+    """Row numbers in folds, over which each stratum is spread evenly. A group stays whole."""
+    members = _members(groups)
+    chance.shuffle(members)
+    dealt = [members[number] for numbers in _members([strata[rows[0]] for rows in members]) for number in numbers]
+    return [sorted(row for rows in dealt[start::count] for row in rows) for start in range(min(count, len(dealt)))]

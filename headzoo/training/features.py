@@ -21,21 +21,27 @@ ENCODING_FIELDS = (
     *("max_seq_length", "read_all", "window_overlap", "special_counts", "apart"),
 )
 SAMPLE_STRIDE = 997
+TAUGHT = "teacher_logits"  # a column that training rows may have
 
 
 def tokenized(model: HeadzooModel, rows: Rows) -> Rows:
     """The arguments of the model's `forward`, unpadded."""
     labels = task_of(model.config).labels
     chunks = in_chunks(zip(values(rows, "input"), values(rows, "target"), strict=True))
-    return on_disk(
+    tokens = on_disk(
         model.preprocess(inputs) | {"labels": labels.encode(model.config, targets)}
         for inputs, targets in (zip(*chunk, strict=True) for chunk in chunks)
+    )
+    return (
+        tokens.add_column(TAUGHT, rows.data[TAUGHT], new_fingerprint=TAUGHT) if TAUGHT in rows.column_names else tokens
     )
 
 
 def token_chunks(rows: Rows) -> Iterator[Tokens]:
     """Of `tokenized` rows, without their labels. Each cell is an array that stays on disk."""
-    for table in rows.remove_columns("labels").with_format("arrow").iter(BATCH_ROWS):
+    for table in (
+        rows.remove_columns([*{"labels", TAUGHT} & {*rows.column_names}]).with_format("arrow").iter(BATCH_ROWS)
+    ):
         yield Tokens({name: [cell.values.to_numpy() for cell in table[name]] for name in table.column_names})
 
 

@@ -1,7 +1,8 @@
 """Fitting a `Lexicon`: ridge regression on the training rows, then its blend with the head on the validation rows."""
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -77,20 +78,22 @@ def widen_lexicon(old_model: HeadzooModel, model: HeadzooModel, texts: Iterable[
     return lexicon
 
 
-def blended(lexicon: Lexicon, rows: Rows, logits: np.ndarray, independent: bool, refit: bool) -> np.ndarray:
-    """The head's logits for validation rows, with the lexicon. `refit` first makes their labels likeliest."""
+def blend_terms(lexicon: Lexicon, rows: Rows, logits: np.ndarray) -> np.ndarray:
+    """What the lexicon blends for these rows, given the head's logits."""
     scores = torch.cat([lexicon.scores(ids, real) for ids, real in _token_batches(rows)])
-    terms = lexicon.terms(torch.from_numpy(logits), scores).numpy()
-    if refit:
-        true = true_classes(rows["labels"][:], logits.shape[1])
+    return lexicon.terms(torch.from_numpy(logits), scores).numpy()
 
-        def loss(blend: np.ndarray) -> tuple[float, np.ndarray]:
-            total, slopes = (sigmoid_loss if independent else softmax_loss)(terms @ blend.astype(np.float32), true)
-            return float(total), slopes.ravel() @ terms.reshape(slopes.size, -1)
 
-        lexicon.blend.copy_(torch.from_numpy(fit_with_prior(loss, lexicon.blend.tolist(), PRIOR_SPREAD)))
-        lexicon.blend[:2].clamp_(min=0)
-    return terms @ lexicon.blend.numpy()
+def fit_blend(lexicon: Lexicon, terms: np.ndarray, labels: Sequence[Any], independent: bool) -> None:
+    """Make the labels of rows that it was not fitted on likeliest."""
+    true = true_classes(labels, terms.shape[1])
+
+    def loss(blend: np.ndarray) -> tuple[float, np.ndarray]:
+        total, slopes = (sigmoid_loss if independent else softmax_loss)(terms @ blend.astype(np.float32), true)
+        return float(total), slopes.ravel() @ terms.reshape(slopes.size, -1)
+
+    lexicon.blend.copy_(torch.from_numpy(fit_with_prior(loss, lexicon.blend.tolist(), PRIOR_SPREAD)))
+    lexicon.blend[:2].clamp_(min=0)
 
 
 def _penalty_of_old_rows(idf: Tensor, rows: float, new_slots: int) -> Penalty:

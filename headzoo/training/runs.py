@@ -15,6 +15,7 @@ from headzoo.folders.checkpoints import checkpoint_to_resume, remove_checkpoints
 from headzoo.folders.claiming import claimed
 from headzoo.folders.hub import card_facts, check_access, hub_id, push_folder
 from headzoo.planning.facts import row_facts
+from headzoo.planning.folding import folded
 from headzoo.process import is_first_process
 from headzoo.settings.recipes import recipe_text
 from headzoo.settings.run_settings import Settings
@@ -28,8 +29,13 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def run_training(settings: Settings, sources: Mapping[str, Sources]) -> tuple["PortableModel", dict[str, Any] | None]:
-    """The trained model and its scores. Of several processes, only the first saves, and has scores to report."""
+def run_training(
+    settings: Settings, sources: Mapping[str, Sources], started: float
+) -> tuple["PortableModel", dict[str, Any] | None]:
+    """The trained model and its scores. Of several processes, only the first saves, and has scores to report.
+
+    A time limit counts from `started`, by `time.monotonic`.
+    """
     task, run, resume = settings.task, settings.run, str(settings.run.resume_from_checkpoint)
     folder, is_resumed = Path(run.output_dir or f"outputs/{task.name}").expanduser(), resume.lower() != "false"
     with claimed(folder, overwrite=run.overwrite_output_dir, resume=is_resumed):
@@ -38,12 +44,12 @@ def run_training(settings: Settings, sources: Mapping[str, Sources]) -> tuple["P
             if run.lora_adapter_only and run.model_name_or_path and not hub_id(run.model_name_or_path):
                 raise UserError("an adapter on a local encoder is of no use to others: leave out --lora_adapter_only")
             check_access(folder, run)
-        splits = load_splits(settings, sources)
+        splits = folded(settings, load_splits(settings, sources))
         log_summary(splits.task, splits)
         facts = row_facts(settings, splits)
         from headzoo.training.fitting import fit_model  # torch is imported only now that all has been checked
 
-        fitted = fit_model(settings, splits, facts, folder, checkpoint)
+        fitted = fit_model(settings, splits, facts, folder, checkpoint, started=started)
         return fitted.model, _score_and_save(fitted, settings, splits, folder) if is_first_process() else None
 
 

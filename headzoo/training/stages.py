@@ -1,11 +1,12 @@
-"""Executing a plan: the head alone on cached vectors, the head and the encoder together, and what is fitted after."""
+"""Executing a plan: the head alone on cached vectors, the head and the encoder together."""
 
+import copy
 import logging
 import math
 import random
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,21 +23,25 @@ from headzoo.folders.hub import hub_id
 from headzoo.models.base import HeadzooModel
 from headzoo.models.encoders.loading import freeze_lower_part
 from headzoo.models.encoders.word_gru import is_word_gru
+from headzoo.models.heads.lexicon import Lexicon
 from headzoo.planning.plan import Plan, Stage
 from headzoo.settings.recipes import recipe_of
 from headzoo.splits.loading import Splits
 from headzoo.splits.sampling import MajoritySampler
 from headzoo.training.arguments import check_encoder_arguments, training_arguments
-from headzoo.training.features import FeatureCache, tokenized
-from headzoo.training.lexicon import blended, fit_lexicon, widen_lexicon
+from headzoo.training.features import TAUGHT, FeatureCache, tokenized
+from headzoo.training.finishing import HeldOut, finish, scorecard_of
+from headzoo.training.lexicon import blend_terms, fit_lexicon, widen_lexicon
 from headzoo.training.rare_tokens import rare_tokens_fixed
 from headzoo.training.rehearsal import Rehearsal
 from headzoo.training.remembering import fit_memory, rows_to_remember
 from headzoo.training.resuming import RunRecord
+from headzoo.training.timekeeping import Deadline
 from headzoo.training.trainer import HeadzooTrainer, try_arguments
 
 log = logging.getLogger(__name__)
 ADAPT_ROWS = 512
+QUIET_ARGUMENTS = {"save_strategy": "no", "logging_strategy": "no", "report_to": "none", "disable_tqdm": True}
 
 
 @dataclass
@@ -62,12 +67,14 @@ class Training:
         checkpoint: str | None,
         cache: FeatureCache | None,
         callbacks: Sequence[Any],
+        deadline: float,
     ) -> None:
         """`model` may go on from `old`. For a search, runs share a `cache`, and the main stage gets `callbacks`."""
         assert plan.main is not None
         self.plan, self.main, self.task, run = plan, plan.main, plan.settings.task, plan.settings.run
         self.model, self.splits, self.output_dir = model, splits, output_dir
-        self.checkpoint, self.cache, self.callbacks = checkpoint, cache, list(callbacks)
+        self.checkpoint, self.cache, self.callbacks = checkpoint, cache or FeatureCache(), list(callbacks)
+        self.deadline = deadline  # by `time.monotonic`
         self.history: dict[str, list[dict[str, float]]] = {}
         self.args = training_arguments(self.main, output_dir)
         check_encoder_arguments(self.args, model.encoder)
@@ -96,21 +103,46 @@ class Training:
             log.warning(
                 "Using one of %d GPUs. To use all: accelerate launch --multi_gpu run_task.py train ...", idle + 1
             )
+        self._tokenize()
+        folded = self._out_of_fold() if self.splits.folds else None
+        if self.main.head_learning_rate is None:
+            self._kept = self._fit_head(self.main, self.args)
+        else:
+            self._kept = self._warm_up_and_fine_tune()
+        if self.adapter:
+            self.adapter.merge()
+        self.model.requires_grad_(True).eval()
+        lexicon, held = self._fit_lexicon()
+        scorecard = finish(self.model, lexicon, folded or held, self.rehearsal)
+        if scorecard and folded:
+            scorecard.scores["out_of_fold_rows"] = scorecard.rows
+        self._remember()
+        return self._kept.name, scorecard
+
+    def _tokenize(self) -> None:
         self.model.to(self.args.device)
         self.args.distributed_state.wait_for_everyone()  # the first process has cleared the output folder
         self.train = tokenized(self.model, self.splits.train)
         self.validation = None if self.splits.validation is None else tokenized(self.model, self.splits.validation)
-        if self.main.head_learning_rate is None:
-            cache = self.cache or FeatureCache()
-            self._kept = self._fit_head(self.main, self.args, cache)
-        else:
-            self._kept, cache = self._warm_up_and_fine_tune(), FeatureCache()
-        if self.adapter:
-            self.adapter.merge()
-        self.model.requires_grad_(True).eval()
-        scorecard = self._calibrate(self._add_lexicon(self._kept.logits))
-        self._remember(cache)
-        return self._kept.name, scorecard
+
+    def _out_of_fold(self) -> HeldOut:
+        """What a head that trains alone on the other rows makes of each fold. The head is then as new again."""
+        log.info("Each label has few rows: calibrating on folds, and then training on all rows")
+        stage, rows, parts = self.plan.warmup or self.main, self.splits.train, []
+        self._features(self.train, "training")
+        stage = replace(stage, arguments={**stage.arguments, **QUIET_ARGUMENTS}, patience=0)
+        plan = Plan(replace(self.plan.settings, run=replace(self.plan.settings.run, lora=False)), stage)
+        new_head = copy.deepcopy(self.model.head.state_dict())
+        for held in self.splits.folds:
+            kept = sorted({*range(len(rows))} - {*held})
+            splits = replace(self.splits, train=rows.select(kept), validation=rows.select(held))
+            fold = Training(plan, self.model, None, splits, self.output_dir, None, self.cache, [], math.inf)
+            fold._tokenize()
+            fold._kept = fold._fit_head(stage, fold.args)
+            parts.append(fold._fit_lexicon()[1])
+            self.model.head.load_state_dict(new_head)
+        outputs = np.concatenate([part.outputs for part in parts if part])
+        return HeldOut(rows.select([row for held in self.splits.folds for row in held]), outputs)
 
     def end_tracking(self, scores: Mapping[str, Any]) -> None:
         """`scores` has the finished model's, under `validation` and `test`, where it has any."""
@@ -135,11 +167,11 @@ class Training:
         if run.freeze_layers:
             freeze_lower_part(self.model.encoder, run.freeze_layers)
         if warmup is None:
-            self._adapt(self._features(self._some_rows(ADAPT_ROWS), "some training", self.cache or FeatureCache()))
+            self._adapt(self._features(self._some_rows(ADAPT_ROWS), "some training"))
             return self._fine_tune()
         # Inside the output folder, every process finds the checkpoints that the first one writes.
         args = training_arguments(warmup, self.output_dir / WARMUP_CHECKPOINTS)
-        warm = self._fit_head(warmup, args, self.cache or FeatureCache())
+        warm = self._fit_head(warmup, args)
         if not self.args.load_best_model_at_end:
             return self._fine_tune()
         frozen = {name for name, weight in self.model.named_parameters() if not weight.requires_grad}
@@ -157,27 +189,35 @@ class Training:
             return rows
         return rows.select(sorted(random.Random(self.plan.settings.data_seed).sample(range(len(rows)), count)))
 
-    def _features(self, rows: Rows, name: str, cache: FeatureCache) -> list[torch.Tensor]:
-        return cache.features(self.model, rows, name, is_quiet=bool(self.args.disable_tqdm or self.args.process_index))
+    def _features(self, rows: Rows, name: str) -> list[torch.Tensor]:
+        return self.cache.features(
+            self.model, rows, name, is_quiet=bool(self.args.disable_tqdm or self.args.process_index)
+        )
 
     def _adapt(self, features: list[torch.Tensor]) -> None:
         if self.model.head.is_new:
             self.model.head.adapt(torch.cat([row.view(-1, self.model.width) for row in features]).to(self.args.device))
 
-    def _fit_head(self, stage: Stage, args: TrainingArguments, cache: FeatureCache) -> Outcome:
+    def _fit_head(self, stage: Stage, args: TrainingArguments) -> Outcome:
         rows, validation = self._some_rows(stage.rows), None
-        features, labels = self._features(rows, "training", cache), rows["labels"][:]
+        if stage is self.main and len(rows) < len(self.train):
+            log.warning("For the time limit, the head trains on %d of the %d rows", len(rows), len(self.train))
+        features, labels = self._features(rows, "training"), rows["labels"][:]
         self._adapt(features)
         rehearsal = self.rehearsal
         train = _head_rows(*(rehearsal.among_old(features, labels) if rehearsal else (features, labels)))
+        if TAUGHT in rows.column_names:
+            train.datasets[TAUGHT] = rows[TAUGHT][:]
         if (held := self.validation) is not None:
-            validation = _head_rows(self._features(held, "validation", cache), held["labels"][:])
-        log.info("Training the head on cached vectors")
+            validation = _head_rows(self._features(held, "validation"), held["labels"][:])
+        if not args.disable_tqdm or args.logging_strategy != "no":
+            log.info("Training the head on cached vectors")
         with rehearsal.only_new_weights(self.model, labels) if rehearsal else nullcontext():
             return self._train(stage, args, self.model.head_alone(), train, validation)
 
     def _fine_tune(self) -> Outcome:
         log.info("Fine-tuning the encoder and the head")
+        self.cache = FeatureCache()  # the old vectors are of no more use here
         sampler, args, ratio = None, self.args, self.task.labels.majority_ratio(self.model.config)
         if ratio and self.validation is not None and args.train_sampling_strategy == "random":
             sampler = MajoritySampler(
@@ -201,42 +241,21 @@ class Training:
             return nullcontext()
         return rare_tokens_fixed(embeddings, zip(self._texts(), values(self.train, "input_ids"), strict=True))
 
-    def _add_lexicon(self, logits: np.ndarray | None) -> np.ndarray | None:
-        """Returns the validation logits, as the model then gives them."""
-        old = self.rehearsal.old if self.rehearsal else None
-        if not self.model.config.wants_lexicon or (old and not old.lexicon):
-            return logits
-        log.info("Fitting the lexicon")
-        given = self.model, self._texts(), self.train
-        lexicon = widen_lexicon(old, *given) if old else fit_lexicon(*given)
-        if self.validation is not None and logits is not None:
-            logits = blended(lexicon, self.validation, logits, self.model.config.independent_labels, refit=old is None)
-        self.model.set_lexicon(lexicon)
-        return logits
+    def _fit_lexicon(self) -> tuple[Lexicon | None, HeldOut | None]:
+        """The lexicon, if the model is to have one, and what it and the head make of the validation rows."""
+        old, lexicon, outputs = self.rehearsal.old if self.rehearsal else None, None, self._kept.logits
+        if self.model.config.wants_lexicon and (old is None or old.lexicon):
+            given = self.model, self._texts(), self.train
+            lexicon = widen_lexicon(old, *given) if old else fit_lexicon(*given)
+        if self.splits.validation is None or outputs is None:
+            return lexicon, None
+        outputs = blend_terms(lexicon, self.validation, outputs) if lexicon else outputs
+        return lexicon, HeldOut(self.splits.validation, outputs)
 
-    def _calibrate(self, logits: np.ndarray | None) -> Scorecard | None:
-        held, rehearsal = self.splits.validation, self.rehearsal
-        if rehearsal:
-            self.task.labels.keep_calibration(rehearsal.old.config, self.model.config)
-        if held is None or logits is None:
-            return None
-        if not rehearsal:
-            self.task.labels.calibrate(self.model.predictor(), logits, held["target"][:])
-        scorecard = self._scorecard(logits)
-        if rehearsal and (unscored := rehearsal.unscored_labels(held)):
-            scorecard.scores["unscored_old_labels"] = unscored
-        return scorecard
-
-    def _remember(self, cache: FeatureCache) -> None:
-        some = self._features(self.train.select(rows_to_remember(self.task, self.splits.train)), "some training", cache)
+    def _remember(self) -> None:
+        some = self._features(self.train.select(rows_to_remember(self.task, self.splits.train)), "some training")
         if memory := fit_memory(some, len(self.train), self.rehearsal.old.memory if self.rehearsal else None):
             self.model.set_memory(memory)
-
-    def _scorecard(self, logits: np.ndarray) -> Scorecard:
-        assert self.splits.validation is not None
-        rows, predictor = self.splits.validation.to_list(), self.model.predictor()
-        predictions = predictor.decode([row["input"] for row in rows], logits, predictor.options_class())
-        return Scorecard(self.model.config, rows, predictions)
 
     def _train(
         self, stage: Stage, args: TrainingArguments, module: nn.Module, train: Any, validation: Any, sampler: Any = None
@@ -247,10 +266,15 @@ class Training:
             for step in seen.keys() - {trainer.state.best_global_step}:
                 del seen[step]
             seen[trainer.state.global_step] = logits = np.asarray(output.predictions)
-            return self._scorecard(logits).scores
+            return scorecard_of(self.model, self.splits.validation, logits).scores
 
         is_last = stage is self.main
-        callbacks = [EarlyStoppingCallback(stage.patience)] if stage.patience and args.load_best_model_at_end else []
+        callbacks: list[Any] = (
+            [EarlyStoppingCallback(stage.patience)] if stage.patience and args.load_best_model_at_end else []
+        )
+        if math.isfinite(self.deadline):
+            own = self.plan.head_seconds if stage.head_learning_rate is None else self.plan.main_seconds
+            callbacks.append(Deadline(self.deadline, own, self.plan.closing_seconds))
         trainer: HeadzooTrainer = HeadzooTrainer(
             module,
             args,

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch.utils.data import DataLoader
@@ -15,9 +15,13 @@ from transformers.training_args import OptimizerNames
 from headzoo.errors import UserError, first_line, write_errors
 from headzoo.models.base import HeadzooModel
 from headzoo.models.heads.base import Head
+from headzoo.models.heads.losses import imitation_loss
 from headzoo.models.saving.sharing import follow_umask
 from headzoo.splits.sampling import MajoritySampler
+from headzoo.training.features import TAUGHT
 from headzoo.training.resuming import RunRecord
+
+TEACHERS_SHARE = 0.8  # of the loss, in rows that have its logits
 
 
 class DivergedError(UserError):
@@ -109,6 +113,16 @@ class HeadzooTrainer(Trainer):
         """Each process writes its own, and the state that marks the checkpoint as whole must come after all."""
         super()._save_rng_state(output_dir)
         self.accelerator.wait_for_everyone()
+
+    def compute_loss(
+        self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
+    ) -> Any:
+        taught = inputs.pop(TAUGHT, None)
+        loss, outputs = super().compute_loss(model, inputs, True, num_items_in_batch)
+        if taught is not None:
+            kind = cast(Head, getattr(self.model, "head", self.model)).logit_kind
+            loss = loss.lerp(imitation_loss(kind, outputs.logits, taught, inputs["labels"]), TEACHERS_SHARE)
+        return (loss, outputs) if return_outputs else loss
 
     def training_step(self, *args: Any, **kwargs: Any) -> torch.Tensor:
         loss = super().training_step(*args, **kwargs)

@@ -29,6 +29,7 @@ class Head(AlwaysFp32):
     models and for non-persistent buffers, and makes `nn.init` skip the weights that it has loaded.
     """
 
+    logit_kind = "softmax"  # or "sigmoid", or "number": how a student is to match them
     is_new = True  # if not, it has learnt from other rows, and `adapt` would shift what it knows
 
     def forward(

@@ -33,6 +33,8 @@ def cross_entropy(logits: Tensor, labels: Tensor, smoothing: float = 0.0, weight
 class LabelLoss(nn.Module):
     """From a head's scores to its logits and its loss, where the classes compete in one softmax."""
 
+    logit_kind = "softmax"
+
     def __init__(self, smoothing: float) -> None:
         super().__init__()
         self.smoothing = smoothing
@@ -47,6 +49,8 @@ class IndependentLoss(LabelLoss):
     The loss is a sum over the labels, and they start as rare as `first_shift` makes them. With a mean, and a start
     at even odds, the first epochs would only learn that most labels are absent.
     """
+
+    logit_kind = "sigmoid"
 
     def __init__(self, smoothing: float, first_shift: float) -> None:
         super().__init__(smoothing)
@@ -67,6 +71,17 @@ class IndependentLoss(LabelLoss):
 
 def label_loss(independent: bool, smoothing: float, labels: int) -> LabelLoss:
     return IndependentLoss(smoothing, -math.log(labels)) if independent else LabelLoss(smoothing)
+
+
+def imitation_loss(kind: str, logits: Tensor, taught: Tensor, labels: Tensor) -> Tensor:
+    """How far a head's logits are from a teacher's. Of sequences, the padding of the labels tells the real places."""
+    if kind == "number":
+        return nn.functional.mse_loss(logits, taught)
+    if kind == "sigmoid":  # the labels of a row add up, as in their own loss; the cuts of a scale do not
+        each = nn.functional.binary_cross_entropy_with_logits(logits, taught.sigmoid(), reduction="none")
+        return each.mean() if labels.is_floating_point() else each.sum(1).mean()
+    each = -(taught.softmax(-1) * logits.log_softmax(-1)).sum(-1)
+    return (each if each.ndim == 1 else (each * (labels != IGNORED_LABEL)).sum(1)).mean()
 
 
 def regression_loss(kind: str, predictions: Tensor, targets: Tensor, low: float, high: float) -> Tensor:

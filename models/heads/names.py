@@ -72,7 +72,7 @@ class NameHead(Head):
     ) -> None:
         super().__init__()
         self.taxonomy, self.pooling, self.offset_dropout, self.loss = taxonomy, pooling, offset_dropout, loss
-        self.whole_paths = whole_paths
+        self.whole_paths, self.logit_kind = whole_paths, loss.logit_kind
         routes = [(*path, STOP) for path, count in zip(taxonomy.paths, counts, strict=True) if count]
         passed = {route[:level] for route in routes for level in range(1, len(route) + 1)}
         self._flags = {

@@ -43,6 +43,8 @@ class Output(nn.Linear):
 class OrdinalHead(RatingHead):
     """One score a text, and rising cuts on it: so the probabilities of being above each level can only fall."""
 
+    logit_kind = "sigmoid"
+
     def __init__(self, width: int, levels: Sequence[float], counts: Sequence[int]) -> None:
         super().__init__(width, 1, levels)
         self.counts = list(counts)
@@ -70,6 +72,8 @@ class SoftmaxHead(RatingHead):
 
 class RegressionHead(RatingHead):
     """Its one logit is the rating in steps, which the loss never clamps."""
+
+    logit_kind = "number"
 
     def __init__(self, width: int, levels: Sequence[float], loss: str) -> None:
         super().__init__(width, 1, levels)

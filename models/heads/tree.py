@@ -32,7 +32,7 @@ class TreeHead(Head):
     def __init__(self, taxonomy: Taxonomy, width: int, state_size: int, dropout: float, loss: LabelLoss) -> None:
         super().__init__()
         self.taxonomy = taxonomy
-        self.loss = loss
+        self.loss, self.logit_kind = loss, loss.logit_kind
         nodes = len(taxonomy.nodes)
         self.register_buffer("center", torch.empty(width))
         self.register_buffer("names", torch.empty(nodes, width))
@@ -83,4 +83,6 @@ class TreeHead(Head):
             inputs = seen[:, None] + self.name_input(GRU_NAME_SCALE * self.names[nodes])
             return self.gru(inputs.flatten(0, 1), states.flatten(0, 1)).view_as(states)
 
-        return self.taxonomy.unroll(self.gru(seen + self.name_input.bias), step)
+        # The root has no name. It still passes the layer, since several processes need a gradient for every weight.
+        root = self.name_input(self.names.new_zeros(self.names.shape[1]))
+        return self.taxonomy.unroll(self.gru(seen + root), step)

@@ -106,6 +106,10 @@ class EntityPredictor(Predictor[EntitySpecT, EntityPrediction]):
     def predict_proba(self, inputs: str | Iterable[Input]) -> np.ndarray:
         raise ValueError("a tagger has no probabilities for a whole text: each entity from `predict` has its `score`")
 
+    def unpadded(self, inputs: Sequence[Input], logits: Logits) -> list[np.ndarray]:
+        rows = zip(inputs, logits, strict=True)
+        return [own[: max(1, len(Passage.of(value, self.spec).spans))] for value, own in rows]
+
     def find_runs(self, passages: Sequence[Passage], logits: Logits) -> list[list[ScoredRun]]:
         """The temperature divides the score of a whole sequence, so it changes the entities' scores alone."""
         rows = [own[: len(passage.spans)] for passage, own in zip(passages, logits, strict=True)]

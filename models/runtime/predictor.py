@@ -66,6 +66,10 @@ class Predictor(Generic[SpecT, PredictionT]):
         """`options` is of the predictor's `options_class`."""
         raise NotImplementedError
 
+    def unpadded(self, inputs: Sequence[Input], logits: Logits) -> list[np.ndarray]:
+        """Each row's own logits."""
+        return list(logits)
+
     def chances(self, logits: Logits) -> np.ndarray:
         """The calibrated probabilities, (rows, outputs)."""
         return (sigmoid if self.spec.independent_labels else softmax)(calibrated(self.spec, logits))

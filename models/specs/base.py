@@ -8,7 +8,12 @@ from .options import NO_LIMIT, check_options, option, option_values
 
 FORMAT_VERSION = 2
 MIN_WORD_ROWS = 3  # nothing is fitted for a word that fewer distinct training rows have, since it would show them
-CAVEATS = ("overlap_rows", "unknown_label_rows", "unscored_old_labels")  # shown wherever the scores are
+CAVEATS = (
+    "overlap_rows",
+    "unknown_label_rows",
+    "unscored_old_labels",
+    "out_of_fold_rows",
+)  # shown wherever the scores are
 DEFAULT_SEQ_LENGTH = 256
 POOLINGS = ("mean", "cls", "last", "max", "attention", "context")
 CUTTING_OPTIONS = {"max_seq_length", "ending_share"}

@@ -35,6 +35,15 @@ class EntityPrinter(Printer):
         return conll_block(prediction["words"], prediction["tags"]) if self.conll else prediction
 
 
+TUNING = Tuning(
+    reads_wording=True,
+    min_steps=250,
+    warmup_rows=0,
+    one_epoch_rows=100_000,
+    rate=3e-4,
+    head_rate=3e-3,
+    freeze_embeddings=True,
+)
 NER = Task(
     "ner",
     NerSpec,
@@ -43,7 +52,7 @@ NER = Task(
     EntityScorer(),
     EntityOptions,
     EntityPrinter,
-    Tuning(warmup_rows=0, one_epoch_rows=100_000, rate=3e-4, head_rate=3e-3, freeze_embeddings=True),
+    TUNING,
     sample_name="ner_{split}.conll",
     baselines="headzoo.tasks.ner.feature_fitting:entity_baselines",
 )

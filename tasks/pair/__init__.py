@@ -17,8 +17,17 @@ class PairScorer(ClassScorer):
     main_metric = "macro_f1"
 
 
-TUNING = Tuning(warmup_rows=0, one_epoch_rows=20_000, rate=1.5e-4, freeze_embeddings=True, frozen_share=1 / 3)
-_ON_A_SCALE = Task("pair", PairSpec, PairReader(), Scale(), ScaleScorer(), tuning=replace(TUNING, head_rate=3e-3))
+TUNING = Tuning(
+    reads_wording=True,
+    min_steps=150,
+    warmup_rows=0,
+    one_epoch_rows=20_000,
+    rate=1.5e-4,
+    freeze_embeddings=True,
+    frozen_share=1 / 3,
+)
+SIMILARITY_TUNING = replace(TUNING, reads_wording=False, min_steps=0, warmup_rows=20_000)
+_ON_A_SCALE = Task("pair", PairSpec, PairReader(), Scale(), ScaleScorer(), tuning=SIMILARITY_TUNING)
 PAIR = Task(
     "pair",
     PairSpec,

@@ -97,7 +97,7 @@ class PairReader(Reader[PairColumns]):
     def read_target(self, row: Row, columns: PairColumns) -> str | float | None:
         if (name := _label_name(row, columns)) in ("", *(columns.no_label or ())):
             return None
-        return read_rating(name, columns.label_order) if columns.ordered else name
+        return read_rating(row[(columns.label_columns or [""])[0]], columns.label_order) if columns.ordered else name
 
     def survey(self, inputs: Iterable[list[str]], targets: Iterable[Any], columns: PairColumns) -> dict[str, Any]:
         return {"running_text": self.in_sequence(inputs, columns), "ordered": bool(columns.ordered)}

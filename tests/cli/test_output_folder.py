@@ -120,8 +120,8 @@ def files_of_at_most(size):
     [
         (3000, {}, "TMPDIR"),
         (100_000, {"save_strategy": "no"}, "out:"),  # the model's weights
-        (100_000, {"freeze_encoder": False}, "checkpoint-6:"),
-        (350_000, {"freeze_encoder": False, "freeze_embeddings": False}, "checkpoint-6:"),  # the optimizer's state
+        (100_000, {"freeze_encoder": False}, "checkpoint-11:"),
+        (350_000, {"freeze_encoder": False, "freeze_embeddings": False}, "checkpoint-11:"),  # the optimizer's state
     ],
 )
 def test_a_full_disk_is_one_line_and_the_old_model_stays(size, flags, place, command, quick):

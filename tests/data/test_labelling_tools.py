@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 
 from headzoo import UserError
-from headzoo.data.tables import Tags, open_table
+from headzoo.data.formats.base import Tags
+from headzoo.data.tables import open_table
 from headzoo.splits.rows import labelled_rows
 from headzoo.tasks import TASKS
 

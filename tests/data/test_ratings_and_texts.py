@@ -7,7 +7,7 @@ import pytest
 from as_read import rows_of
 
 from headzoo import UserError
-from headzoo.data.tables import Tags
+from headzoo.data.formats.base import Tags
 from headzoo.splits.summary import _one_line
 from headzoo.tasks import TASKS
 from headzoo.tasks.rating.reader import read_rating

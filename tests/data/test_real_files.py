@@ -225,3 +225,9 @@ def test_limits_are_refused_before_the_input_is_held(monkeypatch, quick, tmp_pat
 def test_help_loads_no_large_library(tmp_path):
     script = "import sys, headzoo.cli; headzoo.cli.main(['--help']); print({'torch', 'transformers'} & {*sys.modules})"
     assert run_process(sys.executable, "-c", script, cwd=tmp_path).endswith("too.\nset()\n")
+
+
+def test_damaged_utf8_is_refused_and_not_read_as_windows_1252(tmp_path):
+    (file := tmp_path / "a.csv").write_bytes("text,label\ncafé für Málaga,a\n".encode() + b"na\xefve,b\n")
+    with pytest.raises(UserError, match="not UTF-8 text, near"):
+        read(file)

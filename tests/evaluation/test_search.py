@@ -11,12 +11,13 @@ from transformers import TrainingArguments
 import headzoo
 from headzoo.search import sweep
 from headzoo.tasks import TASKS
+from headzoo.tasks.classify.metrics import ClassScores
 from headzoo.tasks.metrics import bootstrap
-from headzoo.tasks.pair.metrics import ClassScores
 from headzoo.training import features
 from headzoo.training.trainer import HeadzooTrainer
 
 VARY = {
+    "classify": "lexicon=true,false",
     "hierarchy": "head=tree,mlp",
     "pair": "equalize_classes=false,true",
     "retrieval": "window_pooling=best,mean",

@@ -21,6 +21,11 @@ def fitted(model, texts, labels):
     return fitting.fit_lexicon(model, texts, token_rows(model, texts, labels))
 
 
+def fit_blend(lexicon, model, texts, labels, logits):
+    terms = fitting.blend_terms(lexicon, token_rows(model, texts, labels), logits.numpy())
+    fitting.fit_blend(lexicon, terms, labels.tolist(), independent=False)
+
+
 def scores_of(lexicon, model, texts):
     batch = batch_of(model, texts)
     return lexicon.scores(batch["input_ids"], batch["attention_mask"].bool())
@@ -50,12 +55,10 @@ def test_the_blend_leans_on_whichever_model_is_right(encoder, rows):
     model, (texts, labels) = tiny_model(encoder), rows
     lexicon = fitted(model, texts, labels)
     noise = 3 * torch.randn(len(texts), len(PATHS))
-    fitting.blended(lexicon, token_rows(model, texts, labels), noise.numpy(), False, refit=True)
+    fit_blend(lexicon, model, texts, labels, noise)
     assert lexicon.blend[0] < 0.3 and lexicon.blend[1] > 1.5
     others, lexicon = labels.roll(1), fitted(model, texts, labels)
-    fitting.blended(
-        lexicon, token_rows(model, texts, others), 3 * torch.eye(len(PATHS))[others].numpy(), False, refit=True
-    )
+    fit_blend(lexicon, model, texts, others, 3 * torch.eye(len(PATHS))[others])
     assert lexicon.blend[0] > 1 and lexicon.blend[1] < 0.3
 
 

@@ -20,6 +20,7 @@ for folder, inputs in json.loads(sys.argv[1]):
     print(json.dumps(transformers.AutoModel.from_pretrained(folder).predict(inputs)))
 """
 NEW_ROWS = {
+    "classify": {"text": ["a", "b"], "label": ["Added", "billing"]},
     "hierarchy": {"text": ["a", "b"], "label": ["Account > Added", "Added"]},
     "retrieval": {"text": ["a", "b"], "label": ["Building > Added", "Added"]},
     "pair": {"text_a": ["a", "b"], "text_b": ["c", "d"], "label": ["Added", "same"]},

@@ -7,8 +7,8 @@ from tiny import ENCODER_TASKS, sample_frame
 
 import headzoo
 from headzoo.defaults import ENGLISH_ENCODER, MULTILINGUAL_ENCODER
+from headzoo.planning.candidates import candidates
 from headzoo.planning.facts import row_facts
-from headzoo.planning.plan import choose_encoder
 from headzoo.settings.card_metadata import LICENSES, language_code, license_id
 from headzoo.settings.run_settings import make_settings
 from headzoo.splits.loading import load_splits
@@ -24,7 +24,8 @@ FOREIGN = {
 
 def chosen(task, rows=None, **options):
     settings = make_settings(TASKS[task], {}, options)
-    return choose_encoder(settings, row_facts(settings, load_splits(settings, {} if rows is None else {"train": rows})))
+    splits = load_splits(settings, {} if rows is None else {"train": rows})
+    return candidates(settings, row_facts(settings, splits))[-1].name
 
 
 @pytest.mark.parametrize("task", ENCODER_TASKS)
