@@ -18,6 +18,7 @@ from transformers import (
 from transformers.trainer_pt_utils import LengthGroupedSampler, get_length_grouped_indices
 
 from benchmarks.common import DEVICE
+from benchmarks.stock_predict import NO_HUB_KERNELS
 from headzoo.models.encoders.loading import has_native_bf16
 from headzoo.models.runtime.entities import EntityOptions, Passage
 from headzoo.models.runtime.tags import run_tags, tag_runs
@@ -99,7 +100,7 @@ class Stock:
         self.tokenizer, self.classes = AutoTokenizer.from_pretrained(encoder), Classes(task, splits)
         kind = "multi_label_classification" if self.classes.several else "single_label_classification"
         self.model = AutoModelForSequenceClassification.from_pretrained(
-            encoder, num_labels=len(self.classes), problem_type=kind, **model_options
+            encoder, num_labels=len(self.classes), problem_type=kind, **NO_HUB_KERNELS, **model_options
         )
         self.train = self.features(splits.train).add_column("labels", self.classes.numbers(splits.train))
 
@@ -140,7 +141,7 @@ class StockTagger(Stock):
         self.bioes = self.config.output_names()
         self.tags = [tag for tag in self.bioes if tag[0] in "OBI"]
         self.model = AutoModelForTokenClassification.from_pretrained(
-            encoder, num_labels=len(self.tags), **model_options
+            encoder, num_labels=len(self.tags), **NO_HUB_KERNELS, **model_options
         )
         self.collator = DataCollatorForTokenClassification(self.tokenizer)
         self.train = self.features(splits.train)

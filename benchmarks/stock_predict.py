@@ -14,6 +14,7 @@ import torch
 from transformers import AutoConfig, AutoModelForSequenceClassification, AutoModelForTokenClassification, AutoTokenizer
 
 MAX_LENGTH = 256
+NO_HUB_KERNELS: dict[str, Any] = {"use_kernels": False}  # on a GPU, loading would fetch and run code from the Hub
 
 
 def is_tagger(folder: str) -> bool:
@@ -22,7 +23,7 @@ def is_tagger(folder: str) -> bool:
 
 def load(folder: str, **options: Any) -> Any:
     kind = AutoModelForTokenClassification if is_tagger(folder) else AutoModelForSequenceClassification
-    return kind.from_pretrained(folder, **options)
+    return kind.from_pretrained(folder, **NO_HUB_KERNELS, **options)
 
 
 def as_it_comes(folder: str) -> Callable[[Sequence[Any]], Any]:
@@ -30,8 +31,8 @@ def as_it_comes(folder: str) -> Callable[[Sequence[Any]], Any]:
 
     make: Any = pipeline
     if is_tagger(folder):
-        return make("token-classification", folder)
-    run = make("text-classification", folder, truncation=True, max_length=MAX_LENGTH)
+        return make("token-classification", folder, model_kwargs=dict(NO_HUB_KERNELS))
+    run = make("text-classification", folder, truncation=True, max_length=MAX_LENGTH, model_kwargs=dict(NO_HUB_KERNELS))
     return lambda inputs: run([x if isinstance(x, str) else {"text": x[0], "text_pair": x[1]} for x in inputs])
 
 

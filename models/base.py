@@ -59,6 +59,7 @@ class HeadzooModel(PortableModel):
         if config.lexicon_size is not None:
             self.head.lexicon = Lexicon(config.text_config.vocab_size, config.lexicon_size, len(config.label_names()))
         self.tokenizer: PreTrainedTokenizerBase | None = None
+        self.training_backend: TorchBackend | None = None  # for as long as fine-tuning has one of its own
         self.post_init()
 
     def feature_width(self, pooled_width: int) -> int:
@@ -204,7 +205,9 @@ class HeadzooModel(PortableModel):
 
     @property
     def backend(self) -> TorchBackend:
-        return OnnxBackend(self) if isinstance(self.encoder, OnnxEncoder) else TorchBackend(self)
+        if isinstance(self.encoder, OnnxEncoder):
+            return OnnxBackend(self)
+        return self.training_backend or TorchBackend(self)
 
     def predictor(self) -> Predictor[Any, Any]:
         return self.predictor_class(self.config, self.text_tokenizer, self.backend)

@@ -29,6 +29,7 @@ from headzoo.settings.recipes import recipe_of
 from headzoo.splits.loading import Splits
 from headzoo.splits.sampling import MajoritySampler
 from headzoo.training.arguments import check_encoder_arguments, training_arguments
+from headzoo.training.cuda_graphs import replayed_passes
 from headzoo.training.features import TAUGHT, FeatureCache, tokenized
 from headzoo.training.finishing import HeldOut, finish, scorecard_of
 from headzoo.training.lexicon import blend_terms, fit_lexicon, widen_lexicon
@@ -227,7 +228,8 @@ class Training:
                 log.info("Each epoch reads %d rows: the commonest class is spread over the epochs", len(sampler))
             else:
                 sampler = None
-        with self._without_rare_tokens():
+        replaying = replayed_passes(self.model, args) if self.plan.settings.run.cuda_graphs else nullcontext()
+        with self._without_rare_tokens(), replaying:
             return self._train(self.main, args, self.model, self.train, self.validation, sampler)
 
     def _texts(self) -> Iterator[str]:
