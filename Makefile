@@ -5,7 +5,7 @@ DEMO := outputs/demo
 .PHONY: demo test
 
 demo: .venv/installed
-	$(BIN)/accelerate launch run_task.py train hierarchy --output_dir $(DEMO) --overwrite_output_dir
+	$(BIN)/accelerate launch run_task.py train hierarchy --encoder_size small --output_dir $(DEMO) --overwrite_output_dir
 	$(BIN)/headzoo evaluate $(DEMO) --test_file headzoo/samples/hierarchy_test.csv
 	$(BIN)/headzoo predict $(DEMO) --text "You took the money from my card two times" \
 		"The teapot was smashed when I opened the box" "Do you deliver on Sundays?"

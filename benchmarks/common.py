@@ -12,7 +12,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
 import psutil
 import torch
@@ -30,11 +30,17 @@ ROOT = Path(__file__).parent.parent
 DEVICE = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
 
 
+class Result(NamedTuple):
+    validation: Mapping[str, float]
+    test: Mapping[str, float]
+    settings: str
+
+
 def data_parser(description: str | None) -> ArgumentParser:
     parser = ArgumentParser(description=description)
     parser.add_argument("--task", choices=TASKS, default="hierarchy")
     parser.add_argument("--train_file", type=Path, required=True, help="With the usual column names.")
-    parser.add_argument("--encoder", help="Default: the task's.")
+    parser.add_argument("--encoder", help="Default: the small one.")
     return parser
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import chain
+from statistics import fmean, pstdev
 from typing import Any, cast
 
 import numpy as np
@@ -23,9 +24,9 @@ from headzoo.models.encoders.loading import has_native_bf16
 from headzoo.models.runtime.entities import EntityOptions, Passage
 from headzoo.models.runtime.tags import run_tags, tag_runs
 from headzoo.splits.loading import Splits
-from headzoo.tasks import TASKS
 
 BATCH = 32
+MOST_LEVELS = 20
 THRESHOLDS = np.linspace(0.05, 0.7, 14)
 
 
@@ -50,9 +51,13 @@ class GroupingTrainer(Trainer):
 class Classes:
     """Each distinct target, or each of a row's several paths, as one flat class: all that the peers can take."""
 
-    def __init__(self, task: str, splits: Splits) -> None:
-        self.task = TASKS[task]
+    def __init__(self, splits: Splits, regression: bool | None = None) -> None:
+        """With `regression`, there is one output: the standardized target. That is the default for many numbers."""
+        self.task = splits.task
         targets = splits.train["target"][:]
+        is_real = isinstance(targets[0], float) and len(set(targets)) > MOST_LEVELS
+        self.regression = is_real if regression is None else regression
+        self.center, self.scale = (fmean(targets), pstdev(targets)) if self.regression else (0.0, 1.0)
         space = self.task.labels.fit(targets, splits.columns)
         self.config: Any = self.task.spec_class.of(splits.survey | space)
         self.several = getattr(self.config, "several_labels", False)
@@ -62,13 +67,15 @@ class Classes:
         self.threshold = 0.5
 
     def __len__(self) -> int:
-        return len(self.targets)
+        return 1 if self.regression else len(self.targets)
 
     def _parts(self, target: Any) -> list[Any]:
         return [[path] for path in target] if self.several else [target]
 
     def numbers(self, rows: Dataset) -> list[Any]:
         """Each row's class or, where rows have several, a 0 or 1 for every class."""
+        if self.regression:
+            return [float((target - self.center) / self.scale) for target in rows["target"][:]]
         numbers = [[self._numbers.get(str(part), -100) for part in self._parts(t)] for t in rows["target"][:]]
         return [[float(n in row) for n in range(len(self))] if self.several else row[0] for row in numbers]
 
@@ -81,11 +88,13 @@ class Classes:
     def score(self, probabilities: np.ndarray, rows: Dataset) -> dict[str, float]:
         """The answer is the likeliest class. A `rating` is the mean, which has the lower squared error."""
         answers = [self.targets[number] for number in probabilities.argmax(1)]
+        if self.regression:
+            answers = (self.center + self.scale * probabilities[:, 0]).tolist()
         if self.several:
             chosen = probabilities >= probabilities.max(1, keepdims=True).clip(max=self.threshold)
             answers = [[self.targets[number][0] for number in np.flatnonzero(row)] for row in chosen]
         predictions = [self.task.scorer.as_prediction(self.config, answer) for answer in answers]
-        if self.task.name == "rating":
+        if isinstance(self.targets[0], float) and not self.regression:
             means = probabilities @ self.targets
             predictions = [{**each, "rating": mean} for each, mean in zip(predictions, means, strict=True)]
         return self.task.scorer.score(self.config, predictions, rows["target"][:])
@@ -96,9 +105,10 @@ class Stock:
 
     collator: Any = None
 
-    def __init__(self, encoder: str, task: str, splits: Splits, **model_options: Any) -> None:
-        self.tokenizer, self.classes = AutoTokenizer.from_pretrained(encoder), Classes(task, splits)
+    def __init__(self, encoder: str, splits: Splits, **model_options: Any) -> None:
+        self.tokenizer, self.classes = AutoTokenizer.from_pretrained(encoder), Classes(splits)
         kind = "multi_label_classification" if self.classes.several else "single_label_classification"
+        kind = "regression" if self.classes.regression else kind
         self.model = AutoModelForSequenceClassification.from_pretrained(
             encoder, num_labels=len(self.classes), problem_type=kind, **NO_HUB_KERNELS, **model_options
         )
@@ -117,7 +127,9 @@ class Stock:
 
     def score(self, trainer: Trainer, rows: Dataset, tune: bool) -> dict[str, float]:
         logits = self.logits(trainer, self.features(rows))
-        probabilities = (logits.sigmoid() if self.classes.several else logits.softmax(1)).numpy()
+        probabilities = logits.view(len(logits), -1).numpy()
+        if not self.classes.regression:
+            probabilities = (logits.sigmoid() if self.classes.several else logits.softmax(1)).numpy()
         if tune:
             self.classes.tune(probabilities, rows)
         return self.classes.score(probabilities, rows)
@@ -134,8 +146,8 @@ class Stock:
 class StockTagger(Stock):
     """`AutoModelForTokenClassification`, with an IOB2 tag on the first token of each word."""
 
-    def __init__(self, encoder: str, task: str, splits: Splits, **model_options: Any) -> None:
-        self.tokenizer, self.task = AutoTokenizer.from_pretrained(encoder), TASKS[task]
+    def __init__(self, encoder: str, splits: Splits, **model_options: Any) -> None:
+        self.tokenizer, self.task = AutoTokenizer.from_pretrained(encoder), splits.task
         space = self.task.labels.fit(splits.train["target"][:], splits.columns)
         self.config: Any = self.task.spec_class.of(space)
         self.bioes = self.config.output_names()
@@ -168,5 +180,5 @@ class StockTagger(Stock):
         return self.task.scorer.score(self.config, predictions, rows["target"][:])
 
 
-def stock_model(encoder: str, task: str, splits: Splits, **model_options: Any) -> Stock:
-    return (StockTagger if task == "ner" else Stock)(encoder, task, splits, **model_options)
+def stock_model(encoder: str, splits: Splits, **model_options: Any) -> Stock:
+    return (StockTagger if splits.task.name == "ner" else Stock)(encoder, splits, **model_options)

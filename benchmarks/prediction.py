@@ -48,7 +48,7 @@ class System:
 
 def prepare(options: Namespace, splits: Splits, source: str, work: Path) -> dict[str, float | str]:
     """Write the stock model and the exports. Returns the seconds that each export took, or why it was refused."""
-    stock = stock_model(options.encoder, options.task, splits)
+    stock = stock_model(options.encoder, splits)
     # Its head is untrained, which costs nothing in speed, once a tagger no longer finds an entity in every word.
     [*stock.model.parameters()][-1].data[0] = 100
     for part in (stock.model, stock.tokenizer):

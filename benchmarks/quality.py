@@ -9,7 +9,7 @@ import tempfile
 import time
 from argparse import Namespace
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
@@ -17,21 +17,19 @@ from pkgutil import resolve_name
 from typing import Any, cast
 
 import torch
-from torch.nn.functional import normalize
 
 import headzoo
-from benchmarks.common import DEVICE, ROOT, as_flags, data_parser, encoder_of, print_table, read_settings, read_splits
-from benchmarks.peers import stock_model
-from headzoo.models.hierarchy import HierarchyModel
+from benchmarks.common import ROOT, Result, as_flags, data_parser, encoder_of, print_table, read_settings, read_splits
+from benchmarks.linear import on_frozen_vectors, on_tfidf
+from benchmarks.peers import BATCH, stock_model
 from headzoo.planning.candidates import candidates
 from headzoo.planning.facts import row_facts
 from headzoo.settings.recipes import load_recipe
 from headzoo.splits.loading import Splits, load_splits
 from headzoo.tasks import TASKS
-from headzoo.tasks.baselines import linear
 
 UNSEEN = "unseen_accuracy"
-Result = tuple[dict[str, float], dict[str, float], str]  # validation scores, test scores, settings
+LEAST_EPOCHS, LEAST_STEPS = 3, 150  # of the stock Trainer
 
 
 def data_flags(options: Namespace) -> list[str]:
@@ -52,7 +50,7 @@ def ours(flags: str, options: Namespace) -> Result:
         scores = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
         if UNSEEN in (options.metrics or ()):
             scores["test"] |= unseen_paths(folder, read_splits(options.task, data_flags(options)))
-    return scores["validation"] or defaultdict(lambda: math.nan), scores["test"], flags or "none"
+    return Result(scores["validation"] or defaultdict(lambda: math.nan), scores["test"], flags or "none")
 
 
 def unseen_paths(folder: str, splits: Splits) -> dict[str, float]:
@@ -64,51 +62,56 @@ def unseen_paths(folder: str, splits: Splits) -> dict[str, float]:
     return {UNSEEN: scores["path_accuracy"], "unseen_rows": len(rows)}
 
 
-def best(results: Sequence[Result], options: Namespace) -> Result:
-    task = TASKS[options.task]
-    return max(results, key=lambda result: task.scorer.merit(result[0]))
+def splits_of(options: Namespace) -> Splits:
+    return read_splits(options.task, data_flags(options))
 
 
-def baseline(kind: str, options: Namespace) -> Result:
-    """Those of `headzoo compare`, or its linear model on the frozen encoder's vectors."""
-    task, splits = TASKS[options.task], cast(Any, read_splits(options.task, data_flags(options)))
-    config = task.spec_class.of(task.labels.fit(splits.train["target"][:], splits.columns))
-    if kind == "frozen":
-        encoder = HierarchyModel.from_encoder(encoder_of(options), paths=[["a"], ["b"]]).to(DEVICE)
-        predict = linear(
-            task, config, splits.train, splits.validation, lambda texts: normalize(encoder.embed(texts)).numpy()
-        )
-    else:
-        predict = list(resolve_name(task.baselines)(task, config, splits.train, splits.validation).values())[
-            kind == "linear"
-        ]()
+def small_encoder(options: Namespace) -> str:
+    """The one that suits the language of the rows."""
+    given = read_settings(options.task, data_flags(options))
+    return candidates(given, row_facts(given, load_splits(given, {})))[-1].name
+
+
+def most_common(options: Namespace) -> Result:
+    splits = cast(Any, splits_of(options))
+    task = splits.task
+    config = task.spec_class.of(splits.survey | task.labels.fit(splits.train["target"][:], splits.columns))
+    fit, *_ = resolve_name(task.baselines)(task, config, splits.train, splits.validation).values()
+    predict = fit()
     validation, test = (
         task.scorer.score(config, predict(r["input"][:]), r["target"][:]) for r in (splits.validation, splits.test)
     )
-    return validation, test, ""
+    return Result(validation, test, "")
 
 
 def stock_trainer(options: Namespace) -> Result:
-    splits, results = read_splits(options.task, data_flags(options)), []
+    splits, results = splits_of(options), []
+    epochs = options.stock_epochs or max(LEAST_EPOCHS, math.ceil(LEAST_STEPS / math.ceil(len(splits.train) / BATCH)))
     for rate in options.stock_rates:
         torch.manual_seed(0)
-        stock = stock_model(encoder_of(options), options.task, splits, attn_implementation="eager")
+        stock = stock_model(encoder_of(options), splits, attn_implementation="eager")
         with tempfile.TemporaryDirectory() as folder:
-            trainer = stock.trainer(folder, learning_rate=rate, num_train_epochs=options.stock_epochs, warmup_steps=0.1)
+            trainer = stock.trainer(folder, learning_rate=rate, num_train_epochs=epochs, warmup_steps=0.1)
             trainer.train()
             validation, test = stock.score(trainer, splits.validation, True), stock.score(trainer, splits.test, False)
-        results.append((validation, test, f"{options.stock_epochs} epochs, rate {rate}"))
-    return best(results, options)
+        results.append(Result(validation, test, f"{epochs} epochs, rate {rate}"))
+    return max(results, key=lambda result: splits.task.scorer.merit(result.validation))
 
 
 SYSTEMS: dict[str, Callable[[Namespace], Result]] = {
     "headzoo": partial(ours, ""),
     "headzoo-frozen": partial(ours, "--freeze_encoder"),
-    "tfidf-svm": partial(baseline, "linear"),
-    "frozen-svm": partial(baseline, "frozen"),
+    "tfidf-linear": lambda options: on_tfidf(splits_of(options)),
+    "frozen-linear": lambda options: on_frozen_vectors(splits_of(options), encoder_of(options)),
     "stock-trainer": stock_trainer,
-    "most-common": partial(baseline, "commonest"),
+    "most-common": most_common,
 }
+
+
+def run_system(name: str, options: Namespace) -> Result:
+    """One of `SYSTEMS`, or `headzoo` followed by flags."""
+    with redirect_stdout(sys.stderr):
+        return SYSTEMS.get(name, partial(ours, name.removeprefix("headzoo ")))(options)
 
 
 def main() -> None:
@@ -118,7 +121,7 @@ def main() -> None:
     parser.add_argument("--variant", action="append", default=[], help="Also run headzoo as in --variant='--flag X'.")
     parser.add_argument("--metrics", nargs="+", help="Keys of `evaluate` to show (default: the task's main metric).")
     parser.add_argument("--stock_rates", nargs="+", type=float, default=[3e-4], help="The best on validation counts.")
-    parser.add_argument("--stock_epochs", type=int, default=3)
+    parser.add_argument("--stock_epochs", type=int, help="Default: 3, or enough for 150 steps.")
     parser.epilog = (
         "Other flags, such as --max_train_samples, are those of `headzoo train` that say which rows to read."
     )
@@ -126,17 +129,17 @@ def main() -> None:
     options.data_flags = other_flags
     task = TASKS[options.task]
     if task.has_encoder and not (options.encoder or "model_name_or_path" in load_recipe(options.task)[1]):
-        # The peers get the small encoder for the language, and so does headzoo.
-        given = read_settings(options.task, data_flags(options))
-        options.encoder = candidates(given, row_facts(given, load_splits(given, {})))[-1].name
-    metrics = options.metrics or [task.scorer.main_metric]
-    runs = [(name, SYSTEMS[name]) for name in options.systems]
+        options.encoder = small_encoder(options)  # for the peers and for headzoo alike
+    metrics = options.metrics or [splits_of(options).task.scorer.main_metric]
     rows = []
-    for name, run in runs + [("headzoo", partial(ours, flags)) for flags in options.variant]:
+    for name in [*options.systems, *(f"headzoo {flags}" for flags in options.variant)]:
         start = time.perf_counter()
-        with redirect_stdout(sys.stderr):
-            validation, test, settings = run(options)
-        row = {"system": name, "settings": settings, f"validation {metrics[0]}": f"{validation[metrics[0]]:.3f}"}
+        validation, test, settings = run_system(name, options)
+        row = {
+            "system": name.split()[0],
+            "settings": settings,
+            f"validation {metrics[0]}": f"{validation[metrics[0]]:.3f}",
+        }
         row |= {metric: f"{test.get(metric, math.nan):.3f}" for metric in metrics}
         rows.append(row | {"seconds": f"{time.perf_counter() - start:.0f}"})
         print(rows[-1], file=sys.stderr)

@@ -109,7 +109,7 @@ def _train_stock(name: str, options: Namespace, splits: Splits, test: Any, folde
         changed["attn_implementation"] = "sdpa" if name == "stock-sdpa" else "eager"
     torch.manual_seed(0)
     start, epochs = clock(), EpochSpeeds()
-    stock = stock_model(encoder_of(options), options.task, splits, **changed)
+    stock = stock_model(encoder_of(options), splits, **changed)
     arguments = {"learning_rate": options.stock_rate, "num_train_epochs": count, "warmup_steps": 0.1}
     trainer = stock.trainer(folder, tuned=name != "stock-as-it-comes", **arguments)
     trainer.add_callback(epochs)

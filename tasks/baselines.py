@@ -28,13 +28,7 @@ def most_common(task: Task, spec: ModelSpec, train: Dataset) -> Predict:
     return lambda inputs: [task.scorer.as_prediction(spec, targets[commonest]) for _ in inputs]
 
 
-def linear(
-    task: Task,
-    spec: ModelSpec,
-    train: Dataset,
-    validation: Dataset | None,
-    vectorize: Callable[[list[str]], Any] | None = None,
-) -> Predict:
+def linear(task: Task, spec: ModelSpec, train: Dataset, validation: Dataset | None) -> Predict:
     """A linear SVM with each distinct target as a class, or ridge regression on numbers. Validation picks C."""
     from sklearn.feature_extraction.text import TfidfVectorizer  # slow to import
     from sklearn.linear_model import Ridge
@@ -44,7 +38,7 @@ def linear(
         return transform(list(map(task.reader.input_text, inputs)))
 
     texts, targets = list(map(task.reader.input_text, train["input"][:])), train["target"][:]
-    transform = vectorize or TfidfVectorizer(sublinear_tf=True).fit(texts).transform
+    transform = TfidfVectorizer(sublinear_tf=True).fit(texts).transform
     matrix, by_name = transform(texts), {str(target): target for target in targets}
 
     def fitted(cost: float) -> Callable[[Any], list[Prediction]]:

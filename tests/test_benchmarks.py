@@ -7,7 +7,10 @@ import torch
 from tiny import ROOT, SAMPLE_TEXT, run_process, save_encoder
 from transformers import AutoTokenizer
 
+from benchmarks.common import read_splits
+from benchmarks.linear import on_tfidf
 from benchmarks.peers import BATCH, WideGroups
+from benchmarks.suite import comparison
 from benchmarks.texts import LONGEST, cut_inputs
 
 
@@ -28,6 +31,35 @@ def test_inputs_have_their_lengths(length, low, high, parts, encoder):
     inputs = cut_inputs(tokenizer, [SAMPLE_TEXT], length, 50, parts)
     counts = [len(tokenizer.tokenize(value if parts == 1 else " ".join(value))) for value in inputs]
     assert len(counts) == 50 and low <= min(counts) and max(counts) <= high
+
+
+@pytest.mark.parametrize(
+    ("metric", "ours", "peers", "verdict", "ratio"),
+    [
+        ("accuracy", 0.95, [0.5, 0.9], "win", 0.5),  # the standard error is 0.03
+        ("accuracy", 0.88, [0.5, 0.9], "tie", 1.2),
+        ("mse", 0.6, [0.5, 0.9], "loss", 1.2),  # 0.07
+    ],
+)
+def test_the_suite_compares_with_the_best_peer(metric, ours, peers, verdict, ratio):
+    common = {"data": "set", "rows": 200, "metric": metric, "system": "peer", "test_rows": 100, "seconds": 1}
+    row = comparison(common | {"test": ours}, [common | {"test": score} for score in peers])
+    assert (row["verdict"], row["error ratio"]) == (verdict, pytest.approx(ratio))
+
+
+@pytest.mark.parametrize(
+    ("task", "labels", "metric", "best"),
+    [
+        ("classify", ["a", "b", "c"], "accuracy", 1),
+        ("classify", ["a", "a|b", "b"], "micro_f1", 1),
+        ("rating", [1, 2, 5], "mse", 0),
+    ],
+)
+def test_the_linear_peer_learns_labels_that_one_word_decides(task, labels, metric, best, tmp_path):
+    lines = [f"{('red', 'green', 'blue')[row % 3]} word{row % 10},{labels[row % 3]}\n" for row in range(90)]
+    (file := tmp_path / "rows.csv").write_text("text,label\n" + "".join(lines))
+    result = on_tfidf(read_splits(task, [f"--train_file={file}", f"--test_file={file}"]))
+    assert result.test[metric] == pytest.approx(best, abs=0.1)
 
 
 def number(cell):

@@ -15,6 +15,7 @@ from headzoo.tasks.base import Task
 
 # They change which rows train, and leave the held-out rows as they are.
 TRAINING_ROW_OPTIONS = ("equalize_classes", "extra_majority_rows")
+ENCODER_OPTIONS = ("model_name_or_path", "encoder_size", "time_limit")
 
 
 def row_options(task: Task) -> set[str]:
@@ -65,10 +66,12 @@ class Variants:
         return cls(task, recipe, flags, space)
 
     def settings(self, point: Mapping[str, Any] | None = None) -> Settings:
-        """A varied seed leaves the split alone."""
+        """A varied seed leaves the split alone. Unless the user says otherwise, all have the same small encoder."""
         base = {**self.recipe, **self.flags}
+        is_open = all({**base, **self.space}.get(name) is None for name in ENCODER_OPTIONS)
+        size = {"encoder_size": "small"} if is_open and self.task.has_encoder else {}
         seed = {"data_seed": base.get("data_seed", base.get("seed", DEFAULT_SEED))} if "seed" in self.space else {}
-        return make_settings(self.task, self.recipe, {**self.flags, **seed, **(point or {})})
+        return make_settings(self.task, self.recipe, {**self.flags, **size, **seed, **(point or {})})
 
     def grid(self) -> list[dict[str, Any]]:
         """Every combination, each checked before any trains. A range gives its ends and its middle."""

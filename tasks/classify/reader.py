@@ -1,8 +1,8 @@
 """Flat labels as people write them: a name, a list, names with a separator, or a 0 or 1 for each label."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -78,20 +78,30 @@ class ClassReader(Reader[ClassColumns]):
             raise UserError(f"{table.name}: {error}") from error
 
     def _settle_one_hot(self, table: Table, columns: ClassColumns) -> ClassColumns:
-        """Unless the columns are named, they are those that hold nothing but marks."""
+        """Unless the columns are named, they are those whose filled cells are mostly marks."""
         texts = self.text_columns(table, columns)
         asked = columns.label_columns and self.label_columns(table, columns)
         candidates, patterns = asked or [name for name in table.columns if name not in texts], set()
-        for _, row in table.rows:
+        lead, strays = Counter[str](), dict[str, str]()  # by column: marks less other cells, and the first other cell
+        for place, row in table.rows:
             marks = {}
             for name in candidates:
-                with suppress(ValueError):
+                try:
                     marks[name] = mark(row.get(name))
-            candidates = list(marks)
+                    lead[name] += marks[name] is not None
+                except ValueError as error:
+                    lead[name] -= 1
+                    strays.setdefault(name, f"{place}: {error}")
             patterns.add(frozenset(marks.items()))
-        names = asked or [name for name in candidates if any((name, True) in marks for marks in patterns)]
+        is_set = {name for marks in patterns for name, value in marks if value}
+        names = asked or [name for name in candidates if name in is_set and lead[name] > 0]
         if len(names) < 2:
             raise missing_column(table, "cannot tell which column holds the label.", "label_columns")
+        for name in (name for name in names if name in strays):
+            raise UserError(
+                f"{table.name}, {strays[name]}, in the column {name!r}. "
+                "If that column is no label, name the others with --label_columns."
+            )
         rows = [[value for name, value in marks if name in names] for marks in patterns]
         has_zeros = any(False in row for row in rows)  # if not, an empty cell is a zero
         counts = {row.count(True) for row in rows if not has_zeros or set(row) != {None}}

@@ -10,6 +10,7 @@ from transformers import TrainingArguments
 
 import headzoo
 from headzoo.search import sweep
+from headzoo.search.space import Variants
 from headzoo.tasks import TASKS
 from headzoo.tasks.classify.metrics import ClassScores
 from headzoo.tasks.metrics import bootstrap
@@ -25,6 +26,19 @@ VARY = {
     "rating": "loss=ordinal,mse",
     "ner_features": "window=1,2",
 }
+
+
+@pytest.mark.parametrize(
+    ("flags", "words", "sizes"),
+    [
+        ({}, ["freeze_encoder=true,false"], ["small", "small"]),
+        ({}, ["encoder_size=medium,base"], ["medium", "base"]),
+        ({"time_limit": "5m"}, ["seed=1,2"], [None, None]),
+    ],
+)
+def test_variants_share_the_small_encoder_unless_the_user_chooses(flags, words, sizes):
+    variants = Variants.parse(TASKS["rating"], {}, flags, words)
+    assert [variants.settings(point).run.encoder_size for point in variants.grid()] == sizes
 
 
 def trials(folder):

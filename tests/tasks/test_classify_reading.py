@@ -110,3 +110,13 @@ def test_a_pair_has_a_class_or_a_value(labels, options, expected):
 def test_an_option_for_classes_is_refused_on_a_scale():
     with pytest.raises(UserError, match="--class_weights does not apply to these rows"):
         read([0.5, 1, 2], "pair", class_weights=True)
+
+
+@pytest.mark.parametrize("stray", ["2", "?", "approx. 1"])
+def test_one_stray_cell_is_named_and_does_not_cost_its_label(stray):
+    columns = dict(zip(NAMES, map(list, zip(*HOT, strict=True)), strict=True)) | {"id": list(range(6))}
+    assert list(map(sorted, read(columns))) == list(map(sorted, SEVERAL))
+    columns["old"] = [*map(str, columns["old"][:5]), stray]
+    with pytest.raises(UserError, match=r"row 6: expected 0 or 1, .* in the column 'old'"):
+        read(columns)
+    assert read(columns, label_columns=["big", "red"])[0] == ["big", "red"]
