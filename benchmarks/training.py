@@ -27,7 +27,7 @@ from headzoo.training.fitting import fit_model
 SLOW_ROWS = 160  # for the runs in fp32, whose batches are random, so that their speed does not depend on the rows
 # The work that the stock Trainer does.
 SAME_WORK = {"token_dropout": 0, "freeze_embeddings": False, "freeze_layers": 0, "max_windows": 1, "majority_ratio": 0}
-SAME_WORK |= {"per_device_train_batch_size": BATCH, "read_all": False}
+SAME_WORK |= {"per_device_train_batch_size": BATCH, "read_all": False, "passages": False}
 OURS: dict[str, dict[str, Any]] = {
     "same-work": SAME_WORK,
     "same-work-fp32": SAME_WORK | {"precision": "fp32", "head_warmup_epochs": 0},

@@ -4,6 +4,7 @@
 # as whole days. Its runs had `--max_train_samples 100000`, with and without `--equalize_classes`.
 task: pair
 running_text: true
+passages: false
 validation_fraction: 0.2
 
 model_name_or_path: google-bert/bert-base-uncased

@@ -25,6 +25,7 @@ CASES = {
         {},
     ),
     "pair": ("pair", {"class_weights": True, "pooling": "attention"}, {"threshold": 0.4}),
+    "passages": ("pair", {"passages": True, "max_train_samples": None}, {}),
     "pair on a scale": ("pair", {"train_file": "{similar}", "apart": True}, {}),
     "classify": ("classify", {}, {"min_precision": 0.5}),
     "folds": ("classify", {"validation_fraction": None}, {}),

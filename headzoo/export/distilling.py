@@ -16,7 +16,7 @@ from headzoo.models.base import HeadzooModel
 from headzoo.models.encoders.batching import pad_ids, texts_apart
 from headzoo.models.encoders.loading import encoder_layers
 from headzoo.models.encoders.windows import Windows
-from headzoo.models.runtime.lengths import in_chunks
+from headzoo.models.runtime.lengths import equal_runs, in_chunks
 from headzoo.models.runtime.tokenizing import Tokens
 from headzoo.models.specs.base import WindowedSpec
 from headzoo.training.arguments import OneDeviceArguments
@@ -70,13 +70,16 @@ def _fewer_layers(encoder: PreTrainedModel, count: int) -> PreTrainedModel:
 
 
 def _encoder_rows(model: HeadzooModel, inputs: Iterable[Any]) -> Iterator[Tokens]:
-    """What the encoder reads at once: an input, one of its windows, or one text of a pair."""
+    """What the encoder reads at once: an input, one of its windows, a passage, or one text of a pair."""
     for chunk in in_chunks(inputs):
         columns = model.preprocess(chunk)
         if isinstance(model.config, WindowedSpec):
             padded, mask = pad_ids(columns["input_ids"], model.pad_token_id)
             windows = Windows.cut(mask, model.config)
             columns = _unpadded(windows.take(padded, 0), windows.real)
+        elif model.config.rows_share_tokens:
+            columns = columns.select([rows[0] for rows in equal_runs(columns["input_ids"])])
+            del columns["token_type_ids"]
         elif getattr(model.config, "apart", False):
             types, _ = pad_ids(columns["token_type_ids"], 0)
             columns = _unpadded(*texts_apart(*pad_ids(columns["input_ids"], 0), types, 0))

@@ -6,7 +6,7 @@ from itertools import islice
 from statistics import fmean
 from typing import Any
 
-from headzoo.data.storage import evenly_spaced
+from headzoo.data.storage import evenly_spaced, values
 from headzoo.errors import UserError
 from headzoo.models.specs.base import DEFAULT_SEQ_LENGTH, ModelSpec
 from headzoo.planning.languages import language_shares
@@ -27,6 +27,7 @@ class RowFacts:
     tokens_when_cut: float = 0  # the same, if only the first window of each is read
     test: int = 0
     folds: int = 0
+    run_on: bool = False  # whether the training rows, as they were sampled, follow one another in a text
     fields: Mapping[str, Any] = field(default_factory=dict)  # of the new model's spec: from the rows, then the flags
     language_shares: Mapping[str, float] = field(default_factory=dict)  # other than English, if no encoder is named
     old: ModelSpec | None = None  # a trained model of the same task, to go on from
@@ -82,6 +83,7 @@ def row_facts(settings: Settings, splits: Splits) -> RowFacts:
         tokens=fmean(lengths),
         tokens_when_cut=fmean(min(length, fields.get("max_seq_length") or DEFAULT_SEQ_LENGTH) for length in lengths),
         folds=len(splits.folds),
+        run_on=task.reader.in_sequence(values(splits.train, "input"), splits.columns),
         test=len(splits.test or ()),
         training=len(splits.train),
         validation=len(splits.validation or ()),

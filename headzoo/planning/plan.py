@@ -57,12 +57,8 @@ class Plan:
 
 def usual_plan(settings: Settings, rows: RowFacts, encoder: EncoderFacts, hardware: Hardware) -> Plan:
     """With no regard to time."""
-    known = {item.name for item in option_fields(settings.task.spec_class)}
-    fields = {name: value for name, value in encoder.own_options.items() if name in known} | dict(rows.fields)
-    if fields.get("ordered") and encoder.is_sentence_encoder:
-        fields.setdefault("apart", True)
     run = replace(settings.run, model_name_or_path=encoder.name, encoder_size=None)
-    settings = replace(settings, run=run, model=fields)
+    settings = replace(settings, run=run, model=_model_fields(settings, rows, encoder))
     if not rows.training:
         return Plan(settings)
     if rehearsal := plan_rehearsal(settings, rows):
@@ -89,6 +85,20 @@ def usual_plan(settings: Settings, rows: RowFacts, encoder: EncoderFacts, hardwa
     arguments = defaults.head_arguments(count) | {name: given[name] for name in SHARED_ARGUMENTS if name in given}
     arguments |= {"num_train_epochs": run.head_warmup_epochs, "learning_rate": defaults.HEAD_ALONE_RATE}
     return Plan(settings, main, Stage("head", count, complete(arguments)))
+
+
+def _model_fields(settings: Settings, rows: RowFacts, encoder: EncoderFacts) -> dict[str, Any]:
+    """Those of the rows and the flags, over what the encoder asks for and the way to read two texts."""
+    known, given = {item.name for item in option_fields(settings.task.spec_class)}, dict(rows.fields)
+    suited = {name: value for name, value in encoder.own_options.items() if name in known}
+    if given.get("ordered") and encoder.is_sentence_encoder:
+        suited["apart"] = True
+    is_plain = not any(map(given.get, ("ordered", "apart", "pooling"))) and "majority_ratio" not in given
+    is_new_transformer = encoder.is_pretrained and rows.old is None
+    runs_on = rows.run_on and given.get("running_text") and not given["columns"].get("context_sentences")
+    if given.get("passages", runs_on and is_plain and is_new_transformer and not settings.run.freeze_encoder):
+        suited |= {"passages": True, "pooling": "mean"}
+    return suited | given
 
 
 def _head_alone(settings: Settings, rows: RowFacts, encoder: EncoderFacts, rehearsal: RehearsalPlan | None) -> Settings:

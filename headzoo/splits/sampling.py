@@ -81,6 +81,23 @@ class MajoritySampler:
         return iter(rows)
 
 
+class RunSampler:
+    """Each epoch has all rows. Those of a run stay together, and the runs are shuffled."""
+
+    def __init__(self, runs: Sequence[Sequence[int]], seed: int) -> None:
+        self.runs, self.seed, self.epoch = runs, seed, 0
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch
+
+    def __len__(self) -> int:
+        return sum(map(len, self.runs))
+
+    def __iter__(self) -> Iterator[int]:
+        runs = random.Random(f"{self.seed}/{self.epoch}").sample(self.runs, len(self.runs))
+        return (row for run in runs for row in run)
+
+
 def deal_folds(
     groups: Sequence[Hashable], strata: Sequence[Hashable], count: int, chance: random.Random
 ) -> list[list[int]]:

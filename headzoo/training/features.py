@@ -18,7 +18,7 @@ from headzoo.tasks import task_of
 # With the weights, these fields of a config decide which features a row's tokens give.
 ENCODING_FIELDS = (
     *("model_type", "pooling", "precision", "padding_free"),
-    *("max_seq_length", "read_all", "window_overlap", "special_counts", "apart"),
+    *("max_seq_length", "read_all", "window_overlap", "special_counts", "apart", "passages"),
 )
 SAMPLE_STRIDE = 997
 TAUGHT = "teacher_logits"  # a column that training rows may have

@@ -24,10 +24,11 @@ from headzoo.models.base import HeadzooModel
 from headzoo.models.encoders.loading import freeze_lower_part
 from headzoo.models.encoders.word_gru import is_word_gru
 from headzoo.models.heads.lexicon import Lexicon
+from headzoo.models.runtime.lengths import equal_runs
 from headzoo.planning.plan import Plan, Stage
 from headzoo.settings.recipes import recipe_of
 from headzoo.splits.loading import Splits
-from headzoo.splits.sampling import MajoritySampler
+from headzoo.splits.sampling import MajoritySampler, RunSampler
 from headzoo.training.arguments import check_encoder_arguments, training_arguments
 from headzoo.training.cuda_graphs import replayed_passes
 from headzoo.training.features import TAUGHT, FeatureCache, tokenized
@@ -219,18 +220,23 @@ class Training:
     def _fine_tune(self) -> Outcome:
         log.info("Fine-tuning the encoder and the head")
         self.cache = FeatureCache()  # the old vectors are of no more use here
-        sampler, args, ratio = None, self.args, self.task.labels.majority_ratio(self.model.config)
-        if ratio and self.validation is not None and args.train_sampling_strategy == "random":
-            sampler = MajoritySampler(
-                self.train["labels"][:], ratio, args.num_train_epochs, self.plan.settings.data_seed
-            )
+        replaying = replayed_passes(self.model, self.args) if self.plan.settings.run.cuda_graphs else nullcontext()
+        with self._without_rare_tokens(), replaying:
+            return self._train(self.main, self.args, self.model, self.train, self.validation, self._sampler())
+
+    def _sampler(self) -> MajoritySampler | RunSampler | None:
+        """None for the Trainer's own."""
+        seed, ratio = self.plan.settings.data_seed, self.task.labels.majority_ratio(self.model.config)
+        if self.args.train_sampling_strategy != "random":
+            return None
+        if self.model.config.rows_share_tokens:
+            return RunSampler(equal_runs(values(self.train, "input_ids")), seed)
+        if ratio and self.validation is not None:
+            sampler = MajoritySampler(self.train["labels"][:], ratio, self.args.num_train_epochs, seed)
             if len(sampler) < len(self.train):
                 log.info("Each epoch reads %d rows: the commonest class is spread over the epochs", len(sampler))
-            else:
-                sampler = None
-        replaying = replayed_passes(self.model, args) if self.plan.settings.run.cuda_graphs else nullcontext()
-        with self._without_rare_tokens(), replaying:
-            return self._train(self.main, args, self.model, self.train, self.validation, sampler)
+                return sampler
+        return None
 
     def _texts(self) -> Iterator[str]:
         return map(self.task.reader.input_text, values(self.splits.train, "input"))
@@ -241,7 +247,10 @@ class Training:
         embeddings: Any = self.model.get_input_embeddings()
         if not embeddings.weight.requires_grad:
             return nullcontext()
-        return rare_tokens_fixed(embeddings, zip(self._texts(), values(self.train, "input_ids"), strict=True))
+        tokens = values(self.train, "input_ids")
+        if self.model.config.rows_share_tokens:  # or a word would count for each row around its own
+            tokens = (self.model.preprocess([value])["input_ids"][0] for value in values(self.splits.train, "input"))
+        return rare_tokens_fixed(embeddings, zip(self._texts(), tokens, strict=True))
 
     def _fit_lexicon(self) -> tuple[Lexicon | None, HeldOut | None]:
         """The lexicon, if the model is to have one, and what it and the head make of the validation rows."""

@@ -17,7 +17,7 @@ from headzoo.models.base import HeadzooModel
 from headzoo.models.heads.base import Head
 from headzoo.models.heads.losses import imitation_loss
 from headzoo.models.saving.sharing import follow_umask
-from headzoo.splits.sampling import MajoritySampler
+from headzoo.splits.sampling import MajoritySampler, RunSampler
 from headzoo.training.features import TAUGHT
 from headzoo.training.resuming import RunRecord
 
@@ -39,7 +39,7 @@ class HeadzooTrainer(Trainer):
         *args: Any,
         head_learning_rate: float | None = None,
         momentum: float | None = None,
-        sampler: MajoritySampler | None = None,
+        sampler: MajoritySampler | RunSampler | None = None,
         record: RunRecord | None = None,
         **kwargs: Any,
     ) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..runtime.lengths import batches_by_length
+from ..runtime.lengths import batches_by_length, equal_runs
 from ..runtime.tokenizing import Tokens
 from .batching import reuse_freed_memory, token_budget
 from .loading import encode_tokens, encoder_precision
@@ -48,16 +48,18 @@ class TorchBackend:
 
     def _infer(self, tokens: Tokens, run: Callable[[dict[str, Tensor]], Iterable[ResultT]]) -> list[ResultT]:
         """Call `run` without dropout on batches of like length, and put its results back in input order."""
-        device, lengths = self.model.device, [len(ids) for ids in tokens["input_ids"]]
+        device, ids = self.model.device, tokens["input_ids"]
+        runs = equal_runs(ids) if self.model.config.rows_share_tokens else [[row] for row in range(len(ids))]
 
-        def answer(rows: list[int]) -> list[tuple[int, ResultT]]:
+        def answer(numbers: list[int]) -> list[tuple[int, ResultT]]:
+            rows = [row for number in numbers for row in runs[number]]
             batch = self.model.collate([{name: values[row] for name, values in tokens.items()} for row in rows])
             return list(zip(rows, run({name: values.to(device) for name, values in batch.items()}), strict=True))
 
         reuse_freed_memory()
         with without_dropout(self.model):
-            results = dict(chain.from_iterable(self.map_batches(answer, lengths)))
-        return [results[row] for row in range(len(lengths))]
+            results = dict(chain.from_iterable(self.map_batches(answer, [len(ids[rows[0]]) for rows in runs])))
+        return [results[row] for row in range(len(ids))]
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """How much is handled at once: the longest text, and chunks, batches and windows."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby
 from typing import TypeVar
 
 MAX_CHARACTERS = 2_000_000
@@ -44,6 +45,11 @@ def batches_by_length(lengths: Sequence[int], budget: int) -> Iterator[list[int]
         size = max(1, budget // max(1, lengths[order[start]]))
         yield order[start : start + size]
         start += size
+
+
+def equal_runs(rows: Iterable[Sequence[int]]) -> list[list[int]]:
+    """Row numbers, in runs whose tokens are equal."""
+    return [[number for number, _ in run] for _, run in groupby(enumerate(rows), key=lambda each: tuple(each[1]))]
 
 
 def window_starts(length: int, size: int, overlap: int) -> range:

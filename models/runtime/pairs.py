@@ -6,6 +6,7 @@ from typing import Any
 from ..specs.classes import PairSpec
 from .classes import ClassPredictor
 from .lengths import check_length, in_chunks
+from .passages import tokenize_passages
 from .predictions import Input, TextSpan
 from .predictor import PredictOptions, Predictor
 from .scales import ScalePredictor
@@ -18,6 +19,8 @@ class ReadsPairs(Predictor[PairSpec, Any]):
 
     def tokenize(self, inputs: Sequence[Input]) -> Tokens:
         spec, pairs = self.spec, [_two_texts(value) for value in inputs]
+        if spec.passages:
+            return tokenize_passages(self.tokenizer, pairs, spec.token_limit, spec.text_prefix)
         if spec.apart:
             return self._tokenize_apart(pairs)
         return tokenize_pairs(self.tokenizer, pairs, spec.token_limit, bool(spec.running_text), spec.text_prefix)

@@ -110,6 +110,11 @@ class EncoderSpec(ModelSpec):
     hidden_dropout: float = option(0.0, "Dropout on the encoder's hidden states.", within=(0, 1))
     attention_dropout: float = option(0.0, "Dropout on the encoder's attention weights.", within=(0, 1))
 
+    @property
+    def rows_share_tokens(self) -> bool:
+        """Whether adjacent rows have the same `input_ids`, and so belong in one batch."""
+        return False
+
     def fit_to_encoder(self, most_tokens: int, special_counts: list[int]) -> None:
         """Settle a new model's lengths, given what its encoder can read and what its tokenizer adds to a text."""
         self.max_seq_length = self.max_seq_length or min(DEFAULT_SEQ_LENGTH, most_tokens)

@@ -79,6 +79,11 @@ class PairSpec(ClassSpec, ScaleSpec):
     running_text: bool | None = option(
         None, "The second text follows the first, so a cut keeps the words at the join (default: as the rows show)."
     )
+    passages: bool | None = option(
+        None,
+        "Read adjacent rows of running text as one passage (default: when fine-tuning on such rows).",
+        only={"apart": (False, None), **OF_CLASSES},
+    )
     class_weights: bool = option(
         False, "Weigh each class in the loss by the inverse of its share of the rows.", only=OF_CLASSES
     )
@@ -92,6 +97,10 @@ class PairSpec(ClassSpec, ScaleSpec):
         only={"tune_threshold": (True,), **OF_CLASSES},
     )
     label_smoothing_factor: float = option(0.0, SMOOTHING_HELP, within=(0, 1), only=OF_CLASSES)
+
+    @property
+    def rows_share_tokens(self) -> bool:
+        return bool(self.passages)
 
     def label_names(self) -> list[str]:
         return ScaleSpec.label_names(self) if self.ordered else ClassSpec.label_names(self)
