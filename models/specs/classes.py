@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from ..runtime.predictions import Label
-from .base import LEXICON_HELP, TOKEN_DROPOUT_HELP, EncoderSpec, WholeTextSpec, spec_class
+from .base import LEXICON_HELP, EncoderSpec, WholeTextSpec, spec_class
 from .options import option
 from .rating import LOSS_HELP, LOSSES, ScaleSpec
 
@@ -50,7 +50,6 @@ class ClassifySpec(WholeTextSpec, ClassSpec):
 
     several_labels: bool = False
     descriptions: list[str] | None = None  # follows `classes`
-    token_dropout: float = option(0.3, TOKEN_DROPOUT_HELP, within=(0, 0.9))
     head_dropout: float = option(0.2, "Dropout on the text vector.", within=(0, 1))
     lexicon: bool = option(True, LEXICON_HELP)
     label_smoothing_factor: float = option(0.0, SMOOTHING_HELP, within=(0, 1))
