@@ -18,6 +18,7 @@ os.environ |= {"HF_HUB_OFFLINE": "1", "HF_DATASETS_OFFLINE": "1", "HF_HUB_DISABL
 for name in ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_TOKEN_PATH", "HF_HUB_CACHE"):
     os.environ.pop(name, None)
 
+import gc
 import logging
 
 import pandas as pd
@@ -33,6 +34,13 @@ from headzoo.tasks import TASKS
 torch.set_num_threads(1)  # the models are tiny, and each core has its own worker
 # The samples are so small that their runs would train a head for each fold. Only tests that ask for `folds` do.
 FOLDED_ROWS, folding.MOST_ROWS = folding.MOST_ROWS, 0
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_garbage_collection():
+    """Each run of a Trainer collects garbage. It need not search the libraries that have been imported."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture

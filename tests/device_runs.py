@@ -1,5 +1,6 @@
 """Run by test_devices.py, in a process of its own: trains, reloads and predicts on a GPU, real or else simulated."""
 
+import gc
 import json
 import sys
 import traceback
@@ -22,6 +23,7 @@ DEVICE = torch.accelerator.current_accelerator()
 
 
 def train_and_predict(task, options, asked, test_file):
+    gc.freeze()  # each run of a Trainer collects garbage
     trained = headzoo.train(task, **options)
     loaded = load_model(options["output_dir"])
     return {

@@ -166,6 +166,7 @@ def needle_finder(tmp_path_factory):
     empty = rows.text[:100].str.replace("boiler radiators cold|oak branch willow", "", regex=True)
     rows = pd.concat([rows, pd.DataFrame({"text": empty, "label": "Security"})])
     options = {"max_seq_length": 32, "lexicon": False, "num_train_epochs": 10, "learning_rate": 3e-3, "report": False}
+    options |= {"token_dropout": 0, "precision": "fp32", "seed": 1}  # dropping tokens could drop the phrase
     encoder = save_encoder(tmp_path_factory.mktemp("encoder"), "bert", initializer_range=0.02)
     folder = tmp_path_factory.mktemp("needle")
     return headzoo.train(

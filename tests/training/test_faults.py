@@ -23,13 +23,14 @@ from headzoo.training.features import FeatureCache
 from headzoo.training.trainer import HeadzooTrainer
 
 RANKS = """
-import json, os, sys, headzoo, headzoo.training.fitting
+import gc, json, os, sys, headzoo, headzoo.training.fitting
 saver = headzoo.training.fitting.save_with_card
 def only_first(*given):
     assert os.environ["RANK"] == "0"
     saver(*given)
 headzoo.training.fitting.save_with_card = only_first
 for task, options in json.loads(sys.argv[1]):
+    gc.freeze()
     headzoo.train(task, **options)
 """
 NO_CHANCE = {"token_dropout": 0.0, "head_dropout": 0.0, "offset_dropout": 0.0}

@@ -116,10 +116,11 @@ def test_few_rows_all_train_and_are_scored_by_heads_that_never_saw_them(folds, q
     rows = sample_frame("classify")[:60].assign(label=random.Random(0).choices("abcdef", k=60))
     rows.to_csv(file := tmp_path / "rows.csv", index=False)
     options = quick | {"train_file": file, "test_file": file, "num_train_epochs": 25, "head_learning_rate": 0.05}
+    options |= {"lexicon": False, "head_dropout": 0, "precision": "fp32", "per_device_train_batch_size": 16}
     status, [scores], err = command("train", "classify", **options)
     assert status == 0 and "60 train, 0 validation" in err
     assert scores["validation"]["out_of_fold_rows"] == 60 and scores["validation"]["accuracy"] < 0.35
-    assert scores["test"]["accuracy"] > 0.45
+    assert scores["test"]["accuracy"] > 0.6
 
 
 def test_a_run_with_folds_resumes_to_the_same_weights(folds, quick, monkeypatch, tmp_path):

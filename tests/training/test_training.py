@@ -175,6 +175,7 @@ def test_the_test_rows_select_nothing(sample, tuning):
 @pytest.mark.parametrize("frozen", [False, True])
 def test_the_saved_recipe_repeats_the_run(frozen, quick, tmp_path):
     options = quick | {"freeze_encoder": frozen, "num_train_epochs": None, "max_train_samples": 40, "seed": 3}
+    options |= {} if frozen else {"head_warmup_epochs": 1}
     first = headzoo.train("hierarchy", TASKS["hierarchy"].sample_file("train"), head="mlp", **options)
     path = quick["output_dir"] / "recipe.yaml"
     recipe = yaml.safe_load(path.read_text())
