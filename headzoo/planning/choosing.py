@@ -6,13 +6,14 @@ from typing import cast
 
 from headzoo.models.specs.base import EncoderSpec
 from headzoo.planning.candidates import candidates
-from headzoo.planning.costs import Costs, usual_flops, usual_seconds
+from headzoo.planning.costs import Costs, steps_and_epochs, usual_flops, usual_seconds
 from headzoo.planning.facts import EncoderFacts, Hardware, RowFacts
 from headzoo.planning.going_on import FINE_TUNING_ARGUMENTS, FINE_TUNING_OPTIONS
 from headzoo.planning.plan import Plan, usual_plan
 from headzoo.settings.run_settings import Settings
 
 ENOUGH_STEPS = 250  # with these, one epoch of a larger encoder is worth more than several of a smaller
+FEWEST_STEPS = 50  # with fewer, fine-tuning learns less than a head alone
 
 
 def choose_encoders(settings: Settings, rows: RowFacts, hardware: Hardware, spent: float = 0) -> list[EncoderFacts]:
@@ -34,7 +35,7 @@ def make_plan(settings: Settings, rows: RowFacts, encoder: EncoderFacts, hardwar
     if settings.run.time_limit is None:
         return plan
     run, left = settings.run, settings.run.seconds - spent
-    if plan.warmup and not _asks_for_fine_tuning(settings) and plan.seconds - plan.main_seconds / 2 > left:
+    if encoder.is_pretrained and not _asks_for_fine_tuning(settings) and not _pays_to_fine_tune(plan, left):
         plan = _plan(replace(settings, run=replace(run, freeze_encoder=True)), rows, encoder, hardware)
     # Fine-tuning ends itself in time, but a head must first have its rows read.
     name = "warmup" if plan.warmup else "main"
@@ -44,6 +45,15 @@ def make_plan(settings: Settings, rows: RowFacts, encoder: EncoderFacts, hardwar
         fewer = replace(stage, rows=max(min(stage.rows, 100), int(share * stage.rows)))
         plan = replace(plan, reading_seconds=share * plan.reading_seconds, **{name: fewer})
     return plan
+
+
+def _pays_to_fine_tune(plan: Plan, seconds: float) -> bool:
+    """In so many seconds. After a head stage it needs half its schedule, and without one, some steps."""
+    if plan.main is None or not plan.main_seconds:
+        return True  # there is none to leave out
+    share = (seconds - plan.seconds + plan.main_seconds) / plan.main_seconds
+    steps, _ = steps_and_epochs(plan.main.rows, plan.main.arguments)
+    return share >= 0.5 if plan.warmup else share * steps >= min(steps / 2, FEWEST_STEPS)
 
 
 def _asks_for_fine_tuning(settings: Settings) -> bool:

@@ -47,11 +47,11 @@ class Costs:
 
     def head_stage(self, rows: int, arguments: Mapping[str, Any]) -> float:
         """Once its rows are read."""
-        steps, epochs = _steps_and_epochs(rows, arguments)
+        steps, epochs = steps_and_epochs(rows, arguments)
         return steps * HEAD_STEP_SECONDS * (1 + self.rows.labels / 300) + epochs * HEAD_EPOCH_SECONDS
 
     def fine_tuning(self, arguments: Mapping[str, Any], frozen_layers: int, trains_embeddings: bool) -> float:
-        steps, epochs = _steps_and_epochs(self.rows.training, arguments)
+        steps, epochs = steps_and_epochs(self.rows.training, arguments)
         share = 1 - frozen_layers / max(1, self.encoder.layers)
         weights = self.encoder.weights if trains_embeddings else share * self.encoder.layer_weights
         tokens = self.tokens - self.spec.token_dropout * max(0, self.tokens - SPARED_TOKENS)
@@ -76,7 +76,7 @@ class Costs:
         return self.encoder.weights * FLOPS_TO_SAVE / BF16_CPU_FLOPS
 
 
-def _steps_and_epochs(rows: int, arguments: Mapping[str, Any]) -> tuple[float, float]:
+def steps_and_epochs(rows: int, arguments: Mapping[str, Any]) -> tuple[float, float]:
     steps_an_epoch = rows / arguments["per_device_train_batch_size"]
     steps = max(0, arguments.get("max_steps", 0)) or steps_an_epoch * arguments["num_train_epochs"]
     return steps, steps / steps_an_epoch

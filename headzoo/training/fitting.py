@@ -133,6 +133,8 @@ def _planned_model(
     if named is None:
         foreign = sum(facts.language_shares.values())
         log.info("Using the encoder %s; %.0f%% of the texts are clearly not in English", name, 100 * foreign)
+    if spent + plan.opening_seconds + plan.closing_seconds > settings.run.seconds:
+        log.warning("The time limit cannot be kept: scoring and saving alone take about %.0f s", plan.closing_seconds)
     return plan, model, old, max(started, time.monotonic() - spent - LOADING_SECONDS)
 
 

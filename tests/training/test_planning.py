@@ -48,6 +48,11 @@ def test_a_quick_model_can_be_asked_for(flags):
     assert chosen("classify", facts(300), GPU, **flags)[0].name == ENGLISH_ENCODER
 
 
+@pytest.mark.parametrize(("limit", "stage"), [("20s", "head"), ("5m", "fine_tuning")])
+def test_with_no_time_for_more_than_a_few_steps_the_head_trains_alone(limit, stage):
+    assert chosen("rating", facts(3000, tokens=200, test=1500), time_limit=limit)[1].main.name == stage
+
+
 def test_a_limit_leaves_the_users_epochs_alone():
     plan = chosen("rating", facts(5000), time_limit="30s", num_train_epochs=7)[1]
     assert plan.main.arguments["num_train_epochs"] == 7
