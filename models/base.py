@@ -59,7 +59,6 @@ class HeadzooModel(PortableModel):
         if config.lexicon_size is not None:
             self.head.lexicon = Lexicon(config.text_config.vocab_size, config.lexicon_size, len(config.label_names()))
         self.tokenizer: PreTrainedTokenizerBase | None = None
-        self.training_backend: TorchBackend | None = None  # for as long as fine-tuning has one of its own
         self.post_init()
 
     def feature_width(self, pooled_width: int) -> int:
@@ -205,9 +204,7 @@ class HeadzooModel(PortableModel):
 
     @property
     def backend(self) -> TorchBackend:
-        if isinstance(self.encoder, OnnxEncoder):
-            return OnnxBackend(self)
-        return self.training_backend or TorchBackend(self)
+        return OnnxBackend(self) if isinstance(self.encoder, OnnxEncoder) else TorchBackend(self)
 
     def predictor(self) -> Predictor[Any, Any]:
         return self.predictor_class(self.config, self.text_tokenizer, self.backend)

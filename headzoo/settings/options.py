@@ -100,11 +100,6 @@ class RunOptions(DataOptions):
         None, "Their scale times their rank (default: 2 x rank).", within=(1, NO_LIMIT), only=LORA
     )
     lora_adapter_only: bool = option(False, "Save the adapters and the head, without the encoder.", only=LORA)
-    cuda_graphs: bool = option(
-        True,
-        "On one CUDA GPU, record the encoder's training passes and replay them.",
-        only={"freeze_encoder": (False,)},
-    )
     head_learning_rate: float | None = option(
         None, "The head's learning rate; --learning_rate is the encoder's.", within=(0, 10)
     )

@@ -30,7 +30,6 @@ from headzoo.settings.recipes import recipe_of
 from headzoo.splits.loading import Splits
 from headzoo.splits.sampling import MajoritySampler, RunSampler
 from headzoo.training.arguments import check_encoder_arguments, training_arguments
-from headzoo.training.cuda_graphs import replayed_passes
 from headzoo.training.features import TAUGHT, FeatureCache, tokenized
 from headzoo.training.finishing import HeldOut, finish, scorecard_of
 from headzoo.training.lexicon import blend_terms, fit_lexicon, widen_lexicon
@@ -220,8 +219,7 @@ class Training:
     def _fine_tune(self) -> Outcome:
         log.info("Fine-tuning the encoder and the head")
         self.cache = FeatureCache()  # the old vectors are of no more use here
-        replaying = replayed_passes(self.model, self.args) if self.plan.settings.run.cuda_graphs else nullcontext()
-        with self._without_rare_tokens(), replaying:
+        with self._without_rare_tokens():
             return self._train(self.main, self.args, self.model, self.train, self.validation, self._sampler())
 
     def _sampler(self) -> MajoritySampler | RunSampler | None:

@@ -67,18 +67,6 @@ class Packing:
         slots = torch.cat([group.flatten() for group in real]).nonzero()[:, 0]
         return cls(to_groups, torch.empty_like(slots).index_copy_(0, to_groups[slots], slots), real)
 
-    @classmethod
-    def from_mask(cls, real: Tensor, kept: Tensor, heads: int) -> "Packing":
-        """One group, shaped like the padded batch. No size depends on a tensor's values.
-
-        `kept` has the place in the batch of each flat token: first all real ones, in order, and then some padding.
-        """
-        width, head = real.shape[1], torch.arange(heads, device=real.device)
-        token = torch.where(real, real.flatten().cumsum(0).view_as(real) - 1, len(kept) - 1)
-        to_groups = token[:, None] * heads + head[:, None]
-        to_flat = (kept[:, None] // width * heads + head) * width + kept[:, None] % width
-        return cls(to_groups.flatten(), to_flat.flatten(), [real.repeat_interleave(heads, 0)[:, None]])
-
 
 class _Move(torch.autograd.Function):
     """`index_select` between the flat row and the groups, whose gradient is the move back, not a slow scatter.

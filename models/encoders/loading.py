@@ -128,33 +128,24 @@ def encode_tokens(encoder: PreTrainedModel, real: Tensor, tokens: dict[str, Tens
 
     `tokens` holds `input_ids` and perhaps `token_type_ids`, each shaped like `real`.
     """
-    return (_run_flat if runs_flat(encoder, padding_free) else _run_in_groups)(encoder, real, tokens)
-
-
-def runs_flat(encoder: PreTrainedModel, padding_free: bool) -> bool:
-    return padding_free and encoder.config._attn_implementation == FLAT_ATTENTION
+    flat = encoder.config._attn_implementation == FLAT_ATTENTION
+    return (_run_flat if padding_free and flat else _run_in_groups)(encoder, real, tokens)
 
 
 def _run_flat(encoder: PreTrainedModel, real: Tensor, tokens: dict[str, Tensor]) -> Tensor:
-    kept = real.flatten().nonzero()[:, 0]
-    filler = SIZE_STEP - len(kept) % SIZE_STEP
-    packing = Packing.from_lengths(real.sum(1), filler, encoder.config.num_attention_heads)
-    return run_packed(encoder, real, tokens, kept, filler, packing)
-
-
-def run_packed(
-    encoder: PreTrainedModel, real: Tensor, tokens: dict[str, Tensor], kept: Tensor, filler: int, packing: Packing
-) -> Tensor:
-    """As `encode_tokens`, on a flat row of the tokens at the places `kept`, followed by `filler` more."""
+    config = encoder.config
     if (padding := _padding_position(encoder)) is not None:
         counted = tokens["input_ids"] != padding
         positions = counted.cumsum(1) * counted + padding
     else:
         positions = torch.arange(real.shape[1], device=real.device).expand_as(real)
+    kept = real.flatten().nonzero()[:, 0]
+    filler = SIZE_STEP - len(kept) % SIZE_STEP
     flat = {
         name: nn.functional.pad(values.flatten()[kept], (0, filler))[None]
         for name, values in {**tokens, "position_ids": positions}.items()
     }
+    packing = Packing.from_lengths(real.sum(1), filler, config.num_attention_heads)
     # A 4-D mask is passed through as it is, which stops the encoder from building one of tokens x tokens.
     states = encoder(**flat, attention_mask=real.new_ones(1, 1, 1, 1), packing=packing)[0][0, : len(kept)].float()
     return states.new_zeros(real.numel(), states.shape[1]).index_copy_(0, kept, states).view(*real.shape, -1)
