@@ -16,7 +16,7 @@ from benchmarks.peers import Classes
 from headzoo.models.hierarchy import HierarchyModel
 from headzoo.splits.loading import Splits
 
-COSTS = (0.3, 3, 30)
+COSTS = (30, 3, 0.3)  # few validation rows often tie; the first then wins, and the last would underfit
 UNSPACED_WORD_LENGTH = 12  # where the "words" are longer on average, the script has no spaces
 
 

@@ -57,7 +57,8 @@ class Classes:
         targets = splits.train["target"][:]
         is_real = isinstance(targets[0], float) and len(set(targets)) > MOST_LEVELS
         self.regression = is_real if regression is None else regression
-        self.center, self.scale = (fmean(targets), pstdev(targets)) if self.regression else (0.0, 1.0)
+        self.center: float = fmean(targets) if self.regression else 0
+        self.scale: float = pstdev(targets) if self.regression else 1
         space = self.task.labels.fit(targets, splits.columns)
         self.config: Any = self.task.spec_class.of(splits.survey | space)
         self.several = getattr(self.config, "several_labels", False)
