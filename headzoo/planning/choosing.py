@@ -13,7 +13,7 @@ from headzoo.planning.plan import Plan, usual_plan
 from headzoo.settings.run_settings import Settings
 
 ENOUGH_STEPS = 250  # with these, one epoch of a larger encoder is worth more than several of a smaller
-FEWEST_STEPS = 50  # with fewer, fine-tuning learns less than a head alone
+FEWEST_STEPS = 50  # with time for fewer, the head trains alone
 
 
 def choose_encoders(settings: Settings, rows: RowFacts, hardware: Hardware, spent: float = 0) -> list[EncoderFacts]:

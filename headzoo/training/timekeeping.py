@@ -10,7 +10,7 @@ from transformers import TrainerCallback
 from headzoo.ranks import of_first_process
 
 log = logging.getLogger(__name__)
-LEAST_SECONDS = 5
+LEAST_SECONDS = 5  # that a stage gets even when the limit has passed
 TRUST_IN_PLAN = 0.1  # the plan's pace counts as much as that of this share of the steps
 
 
@@ -28,9 +28,8 @@ class Deadline(TrainerCallback):
         elapsed, done = time.monotonic() - self.start, state.global_step / state.max_steps
         slowness = (elapsed / self.own_seconds + TRUST_IN_PLAN) / (done + TRUST_IN_PLAN)
         # However late it is, a stage gets a share of what is left: a model that has learnt nothing is no use.
-        available = max(
-            self.end - self.start - slowness * self.later_seconds, (self.end - self.start) / 4, LEAST_SECONDS
-        )
+        left = self.end - self.start
+        available = max(left - slowness * self.later_seconds, left / 4, LEAST_SECONDS)
         due = of_first_process(min(state.max_steps, int(state.max_steps * elapsed / available)))
         while state.global_step + self.skipped < due:
             self.skipped += 1
