@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 import headzoo
-from benchmarks.common import data_parser, print_table
+from benchmarks.common import data_parser, encoder_of, print_table
 from headzoo.models.runtime.names import name_key
 from headzoo.splits.rows import labelled_rows
 from headzoo.tasks import TASKS
@@ -37,7 +37,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         first = Path(folder, "first")
         runs: dict[str, tuple[pd.DataFrame, dict[str, Any]]] = {
-            "before": (old[: options.old_rows], {"model_name_or_path": options.encoder, "output_dir": first}),
+            "before": (old[: options.old_rows], {"model_name_or_path": encoder_of(options), "output_dir": first}),
             "going on": (new[: options.new_rows], {}),
             "with --keep_old_labels false": (new[: options.new_rows], {"keep_old_labels": False}),
         }
